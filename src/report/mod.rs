@@ -150,6 +150,8 @@ pub struct Report {
     pub state: Option<StateIdentity>,
     /// After an apply, and after an empty plan that no policy blocks.
     pub outputs: Option<Outputs>,
+    /// After a plan: what it took from outside the commit, which is remote modules, providers and mounted ConfigMaps.
+    pub dependencies: Option<Digest>,
 }
 
 pub fn pack(bytes: &[u8]) -> Vec<u8> {
