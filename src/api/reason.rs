@@ -55,7 +55,8 @@ reasons! {
     Fault: EngineUnavailable, EngineUnverified, InitFailed, LockFileMismatch, PlanFailed, ApplyFailed;
     Fault: PlanLost, PlanStale, InputsChanged;
     // The state.
-    Fault: NoBackend, BackendUnreachable, StateShared, StateLocked, StateNotSaved, StateLost, UnlockFailed, RecoveryRefused;
+    Fault: NoBackend, NoLock, BackendUnreachable, StateShared, StateLocked, StateNotSaved, StateLost;
+    Fault: UnlockFailed, RecoveryRefused;
     // The gates.
     Fault: PolicyViolated, PolicyError, NoPolicySelected, Rejected, Refused, Cancelled;
     Fault: MemberFailed, FailedMemberRemoved, TooManyFailures, DriftRecurring;

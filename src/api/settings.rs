@@ -79,7 +79,7 @@ impl fmt::Display for Engine {
 
 /// Where the state is kept, if the module's own backend block does not say it all.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct Backend {
     /// The backend to use in place of the module's. Without it, `config` completes the module's own block.
     #[serde(rename = "type", skip_serializing_if = "is_default")]
@@ -92,6 +92,9 @@ pub struct Backend {
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(schema_with = "any_object")]
     pub config: BTreeMap<String, Value>,
+    /// Apply even if the backend takes no lock. Set it only if nothing else ever writes this state. Off unless set.
+    #[serde(skip_serializing_if = "is_default")]
+    pub allow_unlocked: Option<bool>,
 }
 
 pub(super) fn any_object(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
@@ -299,9 +302,11 @@ impl Terraform {
     fn inherit(&self, defaults: &Self) -> Self {
         let backend = match (&self.backend, &defaults.backend) {
             // One backend's arguments mean nothing to another.
-            (Some(own), Some(default)) if own.kind.is_none() || own.kind == default.kind => {
-                Some(Backend { kind: default.kind.clone(), config: over(&own.config, &default.config) })
-            }
+            (Some(own), Some(default)) if own.kind.is_none() || own.kind == default.kind => Some(Backend {
+                kind: default.kind.clone(),
+                config: over(&own.config, &default.config),
+                allow_unlocked: own.allow_unlocked.or(default.allow_unlocked),
+            }),
             (own, default) => or(own, default),
         };
         Self {

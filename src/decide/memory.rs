@@ -147,7 +147,7 @@ fn pause(reason: Reason, attempts: u32, settings: &Settings) -> Option<SignedDur
         // Only a person can mend it.
         Reason::StateNotSaved => None,
         // The cause may be something that was set outside Git, and someone may undo it.
-        Reason::NoBackend | Reason::PolicyViolated | Reason::PolicyError => drift::interval(settings),
+        Reason::NoBackend | Reason::NoLock | Reason::PolicyViolated | Reason::PolicyError => drift::interval(settings),
         Reason::OverBudget | Reason::SourceDenied | Reason::SettingDenied => drift::interval(settings),
         Reason::PlanStale | Reason::PlanLost | Reason::InputsChanged if attempts == 1 => Some(SignedDuration::ZERO),
         _ => Some(SignedDuration::from_secs((15_i64 << (attempts - 1).min(6)).min(900))),

@@ -101,6 +101,9 @@ fn make(session: &mut Session, volume: &Volume) -> Result<Option<Note>, Why> {
     if job.check_only {
         return Ok(None);
     }
+    if inputs.backend.as_ref().and_then(|backend| backend.allow_unlocked) != Some(true) {
+        backend::Initialised::read(&cli.folder)?.require_lock(&cli.environment)?;
+    }
     Ok(Some(Note {
         run: job.run.clone(),
         state,

@@ -84,12 +84,7 @@ pub fn initialise(
 ) -> Result<StateIdentity, Why> {
     let job = session.job;
     init(session, volume, cli, module, job.inputs.backend.clone().unwrap_or_default())?;
-    let backend = Initialised::read(&cli.folder)?;
-    if let Some(setting) = backend.lacks_lock(&cli.environment) {
-        let risk = "takes no lock, so an engine outside Stepwell could write the state during an apply";
-        session.log.write(format!("Warning: this {} backend {risk}. Set {setting}.", backend.kind).as_bytes());
-    }
-    Ok(backend.identity(&cli.environment, &job.namespace, &cli.folder))
+    Ok(Initialised::read(&cli.folder)?.identity(&cli.environment, &job.namespace, &cli.folder))
 }
 
 /// The same for a Preview, which writes nothing there. Where `init` would, it gets an empty state, and no identity.

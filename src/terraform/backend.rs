@@ -53,7 +53,8 @@ pub fn is_only_read_by_init(kind: &str, workspace: Option<&str>) -> bool {
 
 /// A backend that keeps its state in one file.
 pub fn local(file: &Path) -> Backend {
-    Backend { kind: Some("local".into()), config: [("path".into(), file.to_string_lossy().into())].into() }
+    let config = [("path".into(), file.to_string_lossy().into())].into();
+    Backend { kind: Some("local".into()), config, ..Backend::default() }
 }
 
 /// Refuses names that would not stay names in HCL.
@@ -109,8 +110,19 @@ impl Initialised {
         Err(Why::new(Reason::NoBackend, format!("The module has {found}, so its state would be lost. {advice}")))
     }
 
-    /// The setting that would make it lock the state, if it takes no lock. The engines say nothing of that.
-    pub fn lacks_lock(&self, environment: &Environment) -> Option<&'static str> {
+    /// Refuses a backend that takes no lock. The engines would apply without a word.
+    pub fn require_lock(&self, environment: &Environment) -> Result<(), Why> {
+        let Some(setting) = self.lacks_lock(environment) else { return Ok(()) };
+        let message = format!(
+            "The plan has changes, but this {} backend takes no lock, so another writer could overwrite the state. Set \
+             {setting} in the backend, or terraform.backend.allowUnlocked if nothing else ever writes it.",
+            self.kind
+        );
+        Err(Why::new(Reason::NoLock, message))
+    }
+
+    /// The setting that would make it lock the state.
+    fn lacks_lock(&self, environment: &Environment) -> Option<&'static str> {
         let has = |name: &str| self.config[name] == true || self.config[name].as_str().is_some_and(|it| !it.is_empty());
         let is_set = |name: &str| environment.get(OsStr::new(name)).is_some_and(|it| !it.is_empty());
         match &*self.kind {

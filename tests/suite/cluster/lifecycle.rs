@@ -67,7 +67,7 @@ fn a_killed_apply_is_not_replayed_and_the_next_plan_waits_for_a_person() {
     // With no lock, as with a backend whose lock ends with its holder.
     let config = json!({"address": world.state.url("app")});
     let applies = world.state.hold("app", Op::Write);
-    world.alone("app", json!({"terraform": {"backend": {"type": "http", "config": config}}}));
+    world.alone("app", json!({"terraform": {"backend": {"type": "http", "config": config, "allowUnlocked": true}}}));
     applies.wait();
     let run = world.status("Workspace", "app")["currentRun"].as_str().unwrap().to_owned();
 

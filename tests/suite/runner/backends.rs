@@ -9,10 +9,10 @@ use super::fixture::{Fixture, literal};
 use super::planning::SIMPLE;
 use crate::servers::moto::Moto;
 use crate::servers::postgres::Postgres;
-use crate::world::actor::assert_says;
 
 on_both_engines! {
     an_http_state_is_the_same_however_its_address_came,
+    changes_need_a_lock_unless_the_workspace_does_without,
     an_unreachable_backend_is_named,
     postgres_keeps_cli_workspaces_apart_and_survives_a_new_password,
     s3_adopts_a_state_and_honours_its_lock_file,
@@ -24,7 +24,7 @@ fn an_http_state_is_the_same_however_its_address_came(mut it: Fixture) {
 
     it.push(&[("app/backend.tf", &it.state.block("app"))]);
     it.backend(json!(null));
-    assert_eq!(*it.plan().ok().hides(&["takes no lock"]).state(), overridden);
+    assert_eq!(*it.plan().ok().state(), overridden);
 
     // Partial configuration, whose text is no template.
     let password = "${x} %{y} $${z} \"\\\n";
@@ -38,17 +38,31 @@ fn an_http_state_is_the_same_however_its_address_came(mut it: Fixture) {
 
     it.backend(json!(null));
     it.env(literal("TF_HTTP_ADDRESS", it.state.url("app").into()));
-    let unlocked = it.plan().ok();
-    assert_eq!(*unlocked.state(), overridden);
-    assert_says(&unlocked.log, &["http backend takes no lock", "Set lock_address"]);
+    assert_eq!(*it.plan().ok().state(), overridden);
 
     it.env(literal("TF_HTTP_ADDRESS", it.state.url("other").into()));
     it.env(literal("TF_HTTP_LOCK_ADDRESS", it.state.url("other").into()));
     it.env(literal("TF_HTTP_UNLOCK_ADDRESS", it.state.url("other").into()));
-    assert_ne!(it.plan().ok().hides(&["takes no lock"]).state().location, overridden.location);
+    assert_ne!(it.plan().ok().state().location, overridden.location);
     it.env(literal("TF_HTTP_ADDRESS", it.state.url("third").into()));
     it.apply().fails(Reason::InputsChanged, &["address"]);
     assert_eq!((it.state.get("other"), it.state.get("third")), (None, None));
+}
+
+fn changes_need_a_lock_unless_the_workspace_does_without(mut it: Fixture) {
+    it.module(SIMPLE);
+    let unlocked = json!({"type": "http", "config": {"address": it.state.url("app")}});
+    it.backend(unlocked.clone());
+    it.plan().fails(Reason::NoLock, &["http backend takes no lock", "lock_address", "allowUnlocked"]);
+    it.apply().fails(Reason::PlanLost, &[]);
+    assert_eq!(it.state.get("app"), None);
+
+    it.backend(json!({"type": "http", "config": unlocked["config"], "allowUnlocked": true}));
+    it.deploy();
+    assert!(it.state.get("app").is_some());
+
+    it.backend(unlocked);
+    assert!(!it.plan().ok().summary().has_changes);
 }
 
 fn an_unreachable_backend_is_named(mut it: Fixture) {
