@@ -15,7 +15,7 @@ use tracing::warn;
 
 use super::{CONFLICT, Error, NOT_FOUND, Namespace, kinds, unless};
 use crate::api::{Reason, Run, Stage, Why, names};
-use crate::decide::{Ending, PodState, StageRef};
+use crate::decide::{Ending, StageRef};
 use crate::report::{BEGUN_ANNOTATION, REPORT_KEY, Report};
 
 impl Namespace {
@@ -38,23 +38,13 @@ impl Namespace {
         record: Option<ConfigMap>,
         withdraws: bool,
     ) -> Result<Option<Ending>, Error> {
-        // The pod's status cannot tell, since the kubelet is slow to say that a container runs.
         let has_begun = record.as_ref().is_some_and(|record| record.annotations().contains_key(BEGUN_ANNOTATION));
         let pod = self.pod_of(stage).await?;
-        let is_unbound = pod.as_ref().is_some_and(|pod| pod.spec.as_ref().is_none_or(|it| it.node_name.is_none()));
-        let lost = || Ending::Silent(kinds::lost(&stage.pod(), "it was deleted"));
-        let ending = match pod.clone().map(|pod| kinds::pod(pod).state) {
-            // In these two the mark is an earlier pod's, since this one never ran.
-            Some(PodState::Ended(why)) if has_begun && why.reason == Reason::PodCannotStart => lost(),
-            _ if has_begun && withdraws && is_unbound => lost(),
-            Some(PodState::Ended(why)) => Ending::Silent(why),
-            Some(PodState::Running) => return Ok(None),
-            _ if withdraws && !has_begun => Ending::Withdrawn,
-            Some(_) => return Ok(None),
-            None => lost(),
-        };
+        let seen = pod.clone().map(kinds::pod);
+        let Some(ending) = Ending::unreported(stage, seen.as_ref(), has_begun, withdraws) else { return Ok(None) };
         if stage.stage == Stage::Apply {
-            let can_begin = (ending == Ending::Withdrawn || is_unbound) && pod.is_some() && record.is_some();
+            let can_begin =
+                seen.is_some_and(|pod| ending == Ending::Withdrawn || pod.node.is_none()) && record.is_some();
             return match self.close_record(stage, record, &ending.report()).await {
                 // A full quota, or a namespace that is going, must not keep a Run from ending. It refuses late pods too.
                 Err(Error::Refused(status)) if !can_begin && matches!(status.code, 400 | 403 | 404 | 422) => {

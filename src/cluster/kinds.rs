@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use super::stored::StoredWorkspace;
 use crate::api::*;
-use crate::decide::{NamespaceFacts, Object, Own, Pod, PodState, Policy, Role, World};
+use crate::decide::{NamespaceFacts, Object, Own, Pod, PodState, Policy, Role, World, lost_pod};
 
 pub trait Cached: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + 'static {
     type View: PartialEq;
@@ -227,9 +227,9 @@ pub(super) fn pod(pod: core::Pod) -> Pod {
                     format!("Pod {name} could not start: {cause}. Check its image and volumes."),
                 )
             }
-            _ => lost(name, &status.message.or(end.message).unwrap_or(format!("exit code {}", end.exit_code))),
+            _ => lost_pod(name, &status.message.or(end.message).unwrap_or(format!("exit code {}", end.exit_code))),
         }),
-        (None, Some("Failed" | "Succeeded"), _) => PodState::Ended(lost(name, &status.message.unwrap_or_default())),
+        (None, Some("Failed" | "Succeeded"), _) => PodState::Ended(lost_pod(name, &status.message.unwrap_or_default())),
         _ if container.running.is_some() => PodState::Running,
         // The kubelet alternates between a pull's error and its back-off, which is one fault and not a change.
         (.., Some((reason, _))) if matches!(&*reason, "ErrImagePull" | "ImagePullBackOff") => {
@@ -243,12 +243,4 @@ pub(super) fn pod(pod: core::Pod) -> Pod {
         _ => PodState::Starting,
     };
     Pod { own: own(&pod.metadata).unwrap_or_default(), node: pod.spec.and_then(|spec| spec.node_name), state }
-}
-
-pub(super) fn lost(pod: &str, cause: &str) -> Why {
-    let cause = cause.trim().trim_end_matches('.');
-    Why::new(
-        Reason::PodLost,
-        format!("Pod {pod} ended with no report ({cause}). A new plan will show what is left to do."),
-    )
 }

@@ -10,6 +10,7 @@ mod conditions;
 mod course;
 mod drift;
 mod effect;
+mod ending;
 mod errands;
 mod fleet;
 mod gates;
@@ -43,6 +44,7 @@ use std::cell::RefCell;
 use jiff::Timestamp;
 
 pub use effect::*;
+pub use ending::lost_pod;
 pub use outline::*;
 pub use shares::{Demand, Limits, Shares};
 pub use world::*;

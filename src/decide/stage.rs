@@ -8,7 +8,6 @@ use super::run::{Progress, outdated, policies_changed, working};
 use super::{Effect, Ending, Leftover, Pod, PodState, StageRef};
 use super::{errands, gates, holds, job};
 use crate::api::*;
-use crate::report::Report;
 
 /// Scheduling and binding a new volume take a moment, and complain meanwhile.
 const PATIENCE: SignedDuration = SignedDuration::from_secs(4);
@@ -199,20 +198,6 @@ impl UnderWay<'_> {
             progress.why = Why::new(progress.why.reason, progress.why.message.replace("recover WORKSPACE", &command));
         } else if let Some(lock) = &progress.record.lock {
             progress.why = errands::explain_lock(pass, member, lock, &progress.why);
-        }
-    }
-}
-
-impl Ending {
-    /// What the runner said, or what stands in for that.
-    pub fn report(&self) -> Report {
-        let failed = |why, killed| Report { failure: Some(why), killed, ..Report::default() };
-        match self {
-            Self::Reported(report) => Report::clone(report),
-            Self::Silent(why) => failed(why.clone(), why.reason != Reason::PodCannotStart),
-            Self::Withdrawn => {
-                failed(Why::new(Reason::Superseded, "Its pod had not started, and things have changed since."), false)
-            }
         }
     }
 }

@@ -181,7 +181,7 @@ impl Client {
         self.ensure::<Secret>(&record, |cluster| object(own(cluster, true))).await;
         self.ensure::<Pod>(&pod, |cluster| {
             cluster.schedule(&run, &job);
-            Pod { own: own(cluster, true), node: None, state: PodState::Starting }
+            Pod { own: own(cluster, true), node: Some("node".into()), state: PodState::Starting }
         })
         .await;
         self.note(|snapshot| snapshot.obstacles.remove(&pod));
@@ -208,19 +208,14 @@ impl Client {
     async fn end_unreported(&self, stage: &StageRef, record: Option<Record>, withdraws: bool) -> Option<Ending> {
         let (name, record_name) = (stage.pod(), stage.record());
         let has_begun = record.as_ref().is_some_and(|record| record.has_begun);
-        let (state, version) = self.read_pod(&name).await.unzip();
-        let is_stuck = matches!(state, Some(PodState::Stuck(_)));
-        self.cluster.borrow_mut().reach("a stuck pod is withdrawn", withdraws && is_stuck);
-        let ending = match state {
-            Some(PodState::Ended(why)) => Ending::Silent(why),
-            Some(PodState::Running) => return None,
-            _ if withdraws && !has_begun => Ending::Withdrawn,
-            Some(_) => {
-                self.cluster.borrow_mut().reach("an apply has begun before its kubelet says so", has_begun);
-                return None;
-            }
-            None => Ending::Silent(Why::new(Reason::PodLost, "The pod was deleted.")),
-        };
+        let (pod, version) = self.read_pod(&name).await.unzip();
+        let state = pod.as_ref().map(|pod| &pod.state);
+        let is_unseen = has_begun && state == Some(&PodState::Starting);
+        self.cluster
+            .borrow_mut()
+            .reach("a stuck pod is withdrawn", withdraws && matches!(state, Some(PodState::Stuck(_))));
+        self.cluster.borrow_mut().reach("an apply has begun before its kubelet says so", is_unseen);
+        let ending = Ending::unreported(stage, pod.as_ref(), has_begun, withdraws)?;
         if stage.stage == Stage::Apply {
             let version = record.map(|record| record.version);
             return self.request(|it| it.close(&record_name, version, ending.report())).await.then_some(ending);
@@ -241,8 +236,8 @@ impl Client {
         }
     }
 
-    async fn read_pod(&self, name: &str) -> Option<(PodState, u64)> {
-        let find = |it: &mut Cluster| Some((it.pods().get(name)?.state.clone(), it.api.version_of::<Pod>(name)?));
+    async fn read_pod(&self, name: &str) -> Option<(Pod, u64)> {
+        let find = |it: &mut Cluster| Some((it.pods().get(name)?.clone(), it.api.version_of::<Pod>(name)?));
         self.about::<Pod, _>(name, find).await
     }
 
@@ -257,8 +252,8 @@ impl Client {
         }
     }
 
-    async fn delete_unless_applying(&self, name: &str, stage: Stage, pod: (PodState, u64), is_over: bool) -> bool {
-        let (state, version) = pod;
+    async fn delete_unless_applying(&self, name: &str, stage: Stage, pod: (Pod, u64), is_over: bool) -> bool {
+        let (Pod { state, .. }, version) = pod;
         if stage == Stage::Plan || matches!(state, PodState::Ended(_)) {
             self.delete(Leftover::Pod, name).await;
             return true;
