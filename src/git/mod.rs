@@ -32,7 +32,7 @@ use crate::api::{Commit, Digest, Footprint, Reason, Scope, Why};
 use crate::report::Platform;
 use address::Address;
 use credential::Login;
-use request::{Request, Submodule, Task};
+use request::{Request, Submodule, Task, Written};
 
 /// A program whose first argument is this must run [`serve_child`].
 pub const CHILD_ARGUMENT: &str = "git-child";
@@ -104,7 +104,7 @@ impl Git {
     }
 
     /// Makes `into` exactly the tree of `commit`, with its submodules. A Git LFS pointer below `folder_that_counts`,
-    /// which is a clean path from the repository's root, is refused.
+    /// which is a clean path from the repository's root, is refused. The others are made unreadable, and returned.
     ///
     /// Only what differs from the last checkout is written. `cache` is for this Workspace's checkouts alone: what this one
     /// does not use is removed from it.
@@ -116,25 +116,26 @@ impl Git {
         cache: &Path,
         into: &Path,
         access: &Access,
-    ) -> Result<(), Why> {
+    ) -> Result<Vec<String>, Why> {
         let (source, started) = (Address::of_source(url)?, Instant::now());
         let mut waiting =
             VecDeque::from([Submodule { at: String::new(), address: source.clone(), commit: commit.clone() }]);
-        let (mut used, mut submodules) = (BTreeSet::new(), 0);
+        let (mut used, mut submodules, mut pointers) = (BTreeSet::new(), 0, Vec::new());
         while let Some(Submodule { at, address, commit }) = waiting.pop_front() {
             let cache = shelf(cache, &address);
             used.insert(cache.clone());
             let task =
                 Task::Checkout { commit, cache, root: into.into(), at: at.clone(), counts: folder_that_counts.into() };
-            let found: Vec<Submodule> = self.ask(&source, &address, access, task, started).await.map_err(|why| {
+            let written: Written = self.ask(&source, &address, access, task, started).await.map_err(|why| {
                 if at.is_empty() { why } else { Why::new(why.reason, format!("Submodule {at:?}: {why}")) }
             })?;
-            submodules += found.len();
+            submodules += written.submodules.len();
             if submodules > MOST_SUBMODULES {
                 let message = format!("{source} has over {MOST_SUBMODULES} submodules. Use a repository with fewer.");
                 return Err(Why::new(Reason::TooLarge, message));
             }
-            waiting.extend(found);
+            waiting.extend(written.submodules);
+            pointers.extend(written.pointers);
         }
         for entry in std::fs::read_dir(cache).into_iter().flatten().flatten() {
             if entry.path().extension().is_some_and(|end| end == "cache") && !used.contains(&entry.path()) {
@@ -142,7 +143,7 @@ impl Git {
                 std::fs::remove_dir_all(entry.path()).ok();
             }
         }
-        Ok(())
+        Ok(pointers)
     }
 
     /// The environment in which the `git` program, as `init` runs it for modules, obeys `access`. `url` is the

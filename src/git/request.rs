@@ -43,7 +43,7 @@ pub enum Task {
         cache: PathBuf,
         scopes: Vec<Scope>,
     },
-    /// Writes the commit's tree to `at`, and answers with its submodules. `at` and `counts` are paths below `root`.
+    /// Writes the commit's tree to `at`, and answers with [`Written`]. `at` and `counts` are paths below `root`.
     Checkout {
         commit: Commit,
         cache: PathBuf,
@@ -51,6 +51,14 @@ pub enum Task {
         at: String,
         counts: String,
     },
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Written {
+    /// These are still to be written.
+    pub submodules: Vec<Submodule>,
+    /// The paths of the Git LFS pointers, which cannot be read.
+    pub pointers: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize)]

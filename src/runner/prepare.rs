@@ -4,7 +4,7 @@ use super::inputs::Values;
 use super::session::{Session, secrets_in};
 use super::volume::{Volume, fault, remove};
 use super::{allowed, package};
-use crate::api::{Backend, Purpose, Reason, StateIdentity, Why};
+use crate::api::{Backend, Purpose, Reason, StateIdentity, Why, some_of};
 use crate::plan::Secrets;
 use crate::terraform::backend::{self, Initialised};
 use crate::terraform::request::BLOCKS_FILE;
@@ -27,12 +27,19 @@ pub fn check_out(session: &mut Session, volume: &Volume) -> Result<Prepared, Why
     let (inputs, checkout) = (&job.inputs, volume.checkout());
     version::check_supported(inputs)?;
     let pending = session.begin(volume);
+    let mut pointers = Vec::new();
     let git = session.with_git(async |git, access| {
         if package::name(job).is_some() {
             return Ok(());
         }
-        git.checkout(&inputs.repo_url, &job.commit, &inputs.path, &volume.git_cache(), &checkout, access).await
+        pointers =
+            git.checkout(&inputs.repo_url, &job.commit, &inputs.path, &volume.git_cache(), &checkout, access).await?;
+        Ok(())
     });
+    if !pointers.is_empty() {
+        let note = format!("These are kept in Git LFS, so reading one will fail: {}.\n", some_of(&pointers));
+        session.log.write(note.as_bytes());
+    }
     // What a module wrote into the last checkout may be what has filled the volume.
     if git.as_ref().is_err_and(|why| why.reason == Reason::CheckoutFailed) {
         remove(&checkout)?;

@@ -14,7 +14,7 @@ use super::ledger::{self, Ledger};
 use super::{Fault, MOST_BYTES, cannot_write, remove};
 use crate::api::{Commit, Reason, Why};
 use crate::git::address::Address;
-use crate::git::request::Submodule;
+use crate::git::request::{Submodule, Written};
 
 const MOST_ENTRIES: usize = 500_000;
 
@@ -41,8 +41,8 @@ pub struct Entry {
 }
 
 impl Target<'_> {
-    /// Replaces what is there, and returns the submodules that are still to be written.
-    pub fn write(&self, repository: &Repository, tree: &Tree) -> Result<Vec<Submodule>, Fault> {
+    /// Replaces what is there.
+    pub fn write(&self, repository: &Repository, tree: &Tree) -> Result<Written, Fault> {
         let entries = self.list(repository, tree)?;
         let submodules = self.submodules(repository, &entries)?;
         let folder: PathBuf = self.root.join(self.at).components().collect();
@@ -52,7 +52,7 @@ impl Target<'_> {
         }
         let mut kept = self.sweep(&folder, &entries, &submodules)?;
 
-        let (objects, mut bytes, mut stamps) = (repository.odb()?, 0, Vec::new());
+        let (objects, mut bytes, mut stamps, mut pointers) = (repository.odb()?, 0, Vec::new(), Vec::new());
         for entry in entries.iter().filter(|entry| entry.mode != SUBMODULE) {
             let target = folder.join(&entry.path);
             let (found, is_pointer) = match kept.remove(&*entry.path) {
@@ -69,13 +69,13 @@ impl Target<'_> {
                 return Err(self.too_large(&format!("{} GiB", MOST_BYTES >> 30)).into());
             }
             // A pointer gets no stamp, so that it is looked at again when another folder counts.
-            match is_pointer {
-                true => self.refuse_lfs_pointer(&entry.path)?,
+            match is_pointer && found.is_file() {
+                true => pointers.push(self.withhold_lfs_pointer(&entry.path)?),
                 false => stamps.push(ledger::stamp(entry, &found)),
             }
         }
         fs::write(self.ledger, stamps.as_flattened()).map_err(|error| cannot_write(self.ledger, &error))?;
-        Ok(submodules)
+        Ok(Written { submodules, pointers })
     }
 
     /// Removes all below `folder` that is not as `entries` have it, and returns what is left. A submodule's folder is
@@ -167,15 +167,18 @@ impl Target<'_> {
         Ok(submodules)
     }
 
-    fn refuse_lfs_pointer(&self, path: &Path) -> Result<(), Why> {
+    /// Returns its path from the root of the outermost repository.
+    fn withhold_lfs_pointer(&self, path: &Path) -> Result<String, Why> {
         let path = Path::new(self.at).join(path);
-        if !path.starts_with(self.counts) {
-            return Ok(());
+        if path.starts_with(self.counts) {
+            let message = format!(
+                "{path:?} is a Git LFS pointer, and Stepwell does not fetch LFS objects. Commit the file itself."
+            );
+            return Err(Why::new(Reason::LfsUnsupported, message));
         }
-        let message = format!(
-            "{path:?} is a Git LFS pointer, and Stepwell does not fetch LFS objects. Commit the file itself, or move it out of the Workspace's folder."
-        );
-        Err(Why::new(Reason::LfsUnsupported, message))
+        let file = self.root.join(&path);
+        make_unreadable(&file).map_err(|error| cannot_write(&file, &error))?;
+        Ok(path.to_string_lossy().into())
     }
 
     fn refuse(&self, what: &str) -> Why {
@@ -227,4 +230,15 @@ fn create(path: &Path, mode: i32, content: &[u8]) -> io::Result<Metadata> {
         }
     }
     fs::symlink_metadata(path)
+}
+
+/// It stays a file, since Terraform's `fileset` would pass over a broken link as it does over a missing file.
+fn make_unreadable(path: &Path) -> io::Result<()> {
+    fs::set_permissions(path, Permissions::from_mode(0o000))?;
+    // Some volumes keep no modes, and root ignores them. A link through a device makes `fileexists` fail too.
+    if File::open(path).is_ok() {
+        fs::remove_file(path)?;
+        symlink("/dev/null/kept in Git LFS", path)?;
+    }
+    Ok(())
 }

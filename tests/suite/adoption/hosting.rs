@@ -67,9 +67,20 @@ fn a_large_file_pointer_is_refused() {
     world.push_roots(&["app"]);
     let pointer = format!("version https://git-lfs.github.com/spec/v1\noid sha256:{}\nsize 12345\n", "a".repeat(64));
     world.repo.push(&[("roots/app/lambda.zip", &pointer), (".gitattributes", "*.zip filter=lfs\n")]);
-    adopt(&world, json!({}));
+    adopt(&world, json!({"terraform": {"engine": "Terraform", "version": "1.15.5"}}));
 
     until_stopped(&world, "LfsUnsupported", &["roots/app/lambda.zip"]);
+
+    // Elsewhere it stops only code that reads it, even code that finds it by listing a folder.
+    world.repo.git(&["mv", "roots/app/lambda.zip", "lambda.zip"]);
+    let code = "output \"sums\" { value = [for name in fileset(\"../../assets\", \"**\") : filemd5(\"../../assets/${name}\")] }";
+    world.repo.push(&[("assets/site/app.zip", &pointer), ("roots/app/sums.tf", code)]);
+    until_stopped(&world, "PlanFailed", &[]);
+    let log = world.admin().stepwell(&["logs", "app"]).ok();
+    assert!(log.contains("kept in Git LFS") && log.contains("filemd5"), "{log}");
+
+    world.repo.push(&[("assets/site/app.zip", "itself")]);
+    world.until_version("app", "v0");
 }
 
 #[test]

@@ -249,15 +249,21 @@ async fn a_submodule_that_cannot_be_had_is_refused_and_never_an_empty_folder() {
 }
 
 #[tokio::test]
-async fn an_lfs_pointer_is_refused_only_in_the_workspaces_folder() {
+async fn an_lfs_pointer_is_refused_in_the_workspaces_folder_and_unreadable_elsewhere() {
     let (server, volume, open) = (server(), Volume::new(), Access::default());
     let (repo, assets) = (server.repo("infra"), server.repo("assets"));
     let pointer = format!("version https://git-lfs.github.com/spec/v1\noid sha256:{}\nsize 9\n", noise(64));
     let beside = repo.push(&[("app-docs/map.png", &pointer)]);
-    volume.checkout(&repo.url(), &beside, &open).await.unwrap();
-    let moved =
-        git().checkout(&repo.url(), &beside, "app-docs", &volume.path("cache"), &volume.path("tree"), &open).await;
+    let (url, cache, tree) = (repo.url(), volume.path("cache"), volume.path("tree"));
+    let map = tree.join("app-docs/map.png");
+    for _ in 0..2 {
+        assert_eq!(git().checkout(&url, &beside, "app", &cache, &tree, &open).await.unwrap(), ["app-docs/map.png"]);
+        assert_ne!(std::fs::read(&map).unwrap_err().kind(), std::io::ErrorKind::NotFound);
+    }
+    let moved = git().checkout(&url, &beside, "app-docs", &cache, &tree, &open).await;
     refused(moved, LfsUnsupported, "app-docs/map.png");
+    let committed = repo.push(&[("app-docs/map.png", "itself")]);
+    assert_eq!(volume.checkout(&url, &committed, &open).await.unwrap(), ["app-docs/map.png=itself"]);
     let nested = repo.pin("app/assets", &assets.url(), &assets.push(&[("font", &pointer)]));
     refused(volume.checkout(&repo.url(), &nested, &open).await, LfsUnsupported, "app/assets/font");
     let direct = repo.push(&[("app/lambda.zip", &pointer)]);
