@@ -126,10 +126,24 @@ async fn pursue(connection: &Connection, options: &Options, said: &mut String) -
         if checkout.is_none()
             && let Some((later, guess)) = quest.guess(&verdict, &overview, namespace, subject)
             && guesses.insert((later.clone(), guess))
-            && let Some(here) = Checkout::refuting(&options.revision, &later, guess).await
         {
-            (checkout, quest.asks_git) = (Some(here), true);
-            continue;
+            match Checkout::ask_here(&options.revision, &later).await {
+                Ok((here, is_heir)) if is_heir != guess => {
+                    (checkout, quest.asks_git) = (Some(here), true);
+                    continue;
+                }
+                Ok((_, true)) => {
+                    quest.heirs.insert(later, true);
+                    continue;
+                }
+                Err(cause) if guess => bail!(
+                    "{subject} has moved on to {}, and only Git can tell whether that contains {}: {cause}\n\
+                     Run wait in a clone that can fetch from origin, or name one with --repository.",
+                    later.short(),
+                    &options.revision[..7]
+                ),
+                _ => {}
+            }
         }
         let (is_stuck, why, remedy) = match verdict {
             Verdict::Reached(commit) => return Ok((subject.to_string(), commit)),

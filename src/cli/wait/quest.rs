@@ -23,7 +23,8 @@ pub enum Verdict {
 pub struct Quest<'a> {
     revision: &'a str,
     began: Timestamp,
-    /// Whether Git is asked, in place of taking every later release to contain the commit.
+    /// Whether Git is asked about every commit. Otherwise each later release is taken to contain ours, as a
+    /// [guess](Self::guess) that Git must confirm before it counts.
     pub asks_git: bool,
     /// What Git said of each commit.
     pub heirs: HashMap<Commit, bool>,
@@ -72,7 +73,7 @@ impl<'a> Quest<'a> {
         subject: Subject,
     ) -> Option<(Commit, bool)> {
         if let Verdict::Reached(commit) = verdict {
-            return (!self.is(commit)).then(|| (commit.clone(), true));
+            return (!self.is_within(commit)).then(|| (commit.clone(), true));
         }
         let is_seen = !self.firsts.is_empty() || self.runs.iter().any(|run| self.is(&run.spec.fingerprint.commit));
         let newest = match rollout_of(overview, namespace, subject) {
@@ -99,7 +100,11 @@ impl<'a> Quest<'a> {
         let arrival = |step| self.arrival(status, step).or_else(|| self.early_arrival(overview, row?));
         let arrivals: Vec<_> = steps.map(|step| (step, arrival(step))).collect();
         let Some((step, _)) = arrivals.iter().find(|(_, commit)| commit.is_none()) else {
-            let reached = arrivals.last().and_then(|(_, commit)| commit.cloned());
+            // Steps that run side by side can hold different commits, and a guess must not hide behind a certainty.
+            let guessed = arrivals.iter().find(|(step, commit)| {
+                commit.is_some_and(|it| !self.is_within(it)) && !self.has_completed(status, step)
+            });
+            let reached = guessed.or(arrivals.last()).and_then(|(_, commit)| commit.cloned());
             return reached.map_or_else(|| waiting(Chain::of(overview, namespace, subject), false), Verdict::Reached);
         };
         if let Some(why) = self.loss(status, step) {
@@ -168,6 +173,12 @@ impl<'a> Quest<'a> {
         let held = self.held(status, step)?;
         let is_complete = step.members > 0 && step.complete == step.members && step.memory.failed.is_empty();
         if is_complete { Some(held) } else { carriers.rfind(|_| !step.memory.rolled_back) }
+    }
+
+    /// Whether it has completed a release that certainly has the commit.
+    fn has_completed(&self, status: &RolloutStatus, step: &StepStatus) -> bool {
+        let mut carriers = step.memory.history.iter().filter_map(|it| self.carrier(status.release(it.release)?, step));
+        carriers.any(|commit| self.is_within(commit))
     }
 
     /// One member has it before the rest of its step.

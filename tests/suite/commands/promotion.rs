@@ -53,9 +53,17 @@ fn a_commit_is_followed_explained_and_awaited_all_the_way_to_prod() {
         &["cannot get there", "stepwell logs dev"],
     );
 
-    // A patient job sees it arrive with the fix. So does one whose commit Stepwell never saw, if it may ask Git.
-    let mut patient = wait(&["shop", "--step", "prod", "--revision", broken.as_str(), "--keep-waiting"]);
+    // A patient job sees it arrive with the fix, if it has a clone, however shallow. So does one whose commit Stepwell
+    // never saw.
+    let [shallow, empty] = [(); 2].map(|()| tempfile::tempdir().unwrap());
+    let origin = format!("file://{}", world.repo.folder().display());
+    assert!(git().args(["clone", "--quiet", "--depth=1", &origin]).arg(shallow.path()).status().unwrap().success());
+    let [mut patient, mut cloneless] = [&shallow, &empty].map(|folder| {
+        let arguments = ["wait", "shop", "--step", "prod", "--timeout", "5m", "--keep-waiting", "--revision"];
+        Running::start(viewer.command("stepwell").current_dir(folder).args(arguments).arg(broken.as_str()))
+    });
     patient.until(&world, "Workspace dev");
+    cloneless.until(&world, "Workspace dev");
     world.repo.git(&["rm", "roots/dev/broken.tf"]);
     world.repo.git(&["checkout", "--detach"]);
     let overtaken = world.repo.push(&[]);
@@ -65,6 +73,7 @@ fn a_commit_is_followed_explained_and_awaited_all_the_way_to_prod() {
     world.repo.git(&["checkout", "-B", "main"]);
     let later = format!("as part of the later commit {}", fix.short());
     assert_says(&patient.end(&world, 0), &[&later]);
+    assert_says(&cloneless.end(&world, 1), &[&format!("has moved on to {}", fix.short()), "Run wait in a clone"]);
     let clone = world.repo.folder();
     assert_says(
         &wait(&["prod", "--revision", overtaken.as_str(), "--repository", clone.to_str().unwrap()]).end(&world, 0),
