@@ -278,6 +278,13 @@ impl<'a> Member<'a> {
         if let Some(set) = self.declared.missing_set {
             return Err(super::variable_set::missing(set));
         }
+        let mut config = self.settings.terraform.backend.iter().flat_map(|backend| &backend.config);
+        if let Some(argument) = config.find_map(|(name, value)| credential_in(name, value)) {
+            return invalid(format!(
+                "terraform.backend.config has a credential in {argument}, which whoever reads a Run would see. Give it \
+                 through env, from a Secret."
+            ));
+        }
         let volumes = self.settings.pods.volumes.as_deref().unwrap_or_default();
         if let Some(own) = volumes.iter().flat_map(Volume::objects).find(|name| name.ends_with(names::OWN_SUFFIX)) {
             return invalid(format!(

@@ -174,6 +174,19 @@ fn a_credential_in_a_providers_own_fields_reaches_no_run() {
 }
 
 #[test]
+fn a_credential_in_a_workspaces_backend_reaches_no_run() {
+    let mut desk = Desk::default();
+    desk.workspace(json!({"terraform": {"backend": {"config": {"conn_str": "postgres://a:canary@db"}}}}));
+
+    desk.after(0);
+
+    let why = desk.app().status.clone().unwrap().why;
+    assert_eq!((why.reason, desk.team().runs.len()), (Reason::InvalidSpec, 0), "{why}");
+    assert_says(&why.message, &["conn_str", "through env"]);
+    assert!(!why.message.contains("canary"));
+}
+
+#[test]
 fn an_exception_counts_only_where_its_labels_say() {
     let policy = |labels: Value, object: Value| Policy {
         labels: serde_json::from_value(labels).unwrap(),

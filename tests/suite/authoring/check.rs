@@ -225,3 +225,13 @@ fn a_name_cannot_steer_the_terminal_or_forge_a_line() {
     let found = findings(&Folder::of(&[("a.yaml", text)]));
     assert_says(&found[0], &[r"Project a\u001b[2K\n./b: metadata.name: use lower-case"]);
 }
+
+#[test]
+fn a_credential_in_a_backend_is_an_error() {
+    let bad = workspace("bad-dev", "  terraform: {backend: {config: {secret_key: canary}}}\n");
+    let found = findings(&Folder::of(&[("shop.yaml", shop()), ("bad.yaml", bad)]));
+    assert_each_starts(
+        &found,
+        &["bad.yaml:5: error: Workspace bad-dev: spec: terraform.backend.config has a credential in secret_key"],
+    );
+}
