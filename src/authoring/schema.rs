@@ -233,16 +233,15 @@ impl<'v, 'a> Validation<'v, 'a> {
             Value::Number(_) => {
                 let Some(written) = self.document.written(&self.at) else { return };
                 let loses_zero = match written.split_once('.') {
+                    // Such as 0.50 and 2.0 are nearly always meant as numbers.
                     Some((whole, fraction)) => whole != "0" && fraction.len() > 1 && fraction.ends_with('0'),
-                    None => {
-                        written.len() > 1 && written.starts_with('0') && written.bytes().all(|it| it.is_ascii_digit())
-                    }
+                    None => written.len() > 1 && written.starts_with('0'),
                 };
-                if loses_zero {
-                    let message = format!(
-                        "without quotes, {written} is read as a number and loses a zero: write \"{written}\" if it is text"
-                    );
-                    self.findings.push(Finding::warning(self.document, &self.at, message));
+                if loses_zero && written.bytes().all(|it| it.is_ascii_digit() || it == b'.') {
+                    self.refuse(format!(
+                        "without quotes, {written} is read as a number and loses a zero: write \"{written}\" if it is \
+                         text, or else leave out the zero"
+                    ));
                 }
             }
             _ => {}

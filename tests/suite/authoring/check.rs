@@ -113,7 +113,7 @@ fn a_bad_field_is_named_with_its_line_and_its_fix() {
             "bad.yaml:12: error: autoapply: unknown field; did you mean autoApply?",
             "bad.yaml:13: error: path: unknown field; did you mean source.path?",
             "bad.yaml:14: error: pvcSize: give a size with its unit",
-            "bad.yaml:16: warning: variables[0].value: without quotes, 1.30 is read as a number and loses a zero",
+            "bad.yaml:16: error: variables[0].value: without quotes, 1.30 is read as a number and loses a zero",
             "bad.yaml:17: error: variables[1].name: without quotes, n is read as a boolean, and text is wanted: write \"n\"",
             "bad.yaml:18: error: variables[2]: give empty either value or valueFrom",
         ],
@@ -233,5 +233,15 @@ fn a_credential_in_a_backend_is_an_error() {
     assert_each_starts(
         &found,
         &["bad.yaml:5: error: Workspace bad-dev: spec: terraform.backend.config has a credential in secret_key"],
+    );
+}
+
+#[test]
+fn only_a_number_that_may_be_text_must_not_lose_a_zero() {
+    let more = "  variables: [{name: a, value: [0.50, 2.0, -1.50, 100, 0, '1.30', 012345678901]}]\n";
+    let found = findings(&Folder::of(&[("shop.yaml", shop()), ("bad.yaml", workspace("bad-dev", more))]));
+    assert_each_starts(
+        &found,
+        &["bad.yaml:8: error: Workspace bad-dev: spec.variables[0].value[6]: without quotes, 012345678901 is read"],
     );
 }
