@@ -169,8 +169,14 @@ fn slim<K: Resource>(mut object: K) -> Box<K> {
 }
 
 fn policy<K: Resource + Serialize>(object: K) -> Policy {
-    let ObjectMeta { name, namespace, labels, .. } = object.meta().clone();
+    let ObjectMeta { name, namespace, labels, annotations, .. } = object.meta().clone();
     let mut object = json!(object);
+    // Before 1.19 Kyverno's definition lacks `expiresAt`. A client that lets it be dropped must not make an exception last.
+    let applied = annotations.unwrap_or_default().remove("kubectl.kubernetes.io/last-applied-configuration");
+    let applied: Value = applied.and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default();
+    if let (Some(expiry), Some(spec)) = (applied["spec"].get("expiresAt"), object["spec"].as_object_mut()) {
+        spec.entry("expiresAt").or_insert_with(|| expiry.clone());
+    }
     object["metadata"] = json!(ObjectMeta { name, namespace, labels: labels.clone(), ..ObjectMeta::default() });
     Policy { labels: labels.unwrap_or_default(), digest: Digest::of(&object["spec"]), object }
 }
@@ -243,4 +249,22 @@ pub(super) fn pod(pod: core::Pod) -> Pod {
         _ => PodState::Starting,
     };
     Pod { own: own(&pod.metadata).unwrap_or_default(), node: pod.spec.and_then(|spec| spec.node_name), state }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_expiry_that_the_api_server_dropped_still_counts() {
+        let expiry = |spec: Value| {
+            let applied = json!({"spec": {"expiresAt": "2028-01-01T00:00:00Z"}}).to_string();
+            let annotations = json!({"kubectl.kubernetes.io/last-applied-configuration": applied});
+            let stored = json!({"metadata": {"name": "migration", "annotations": annotations}, "spec": spec});
+            let kept = policy(serde_json::from_value::<PolicyException>(stored).unwrap());
+            crate::policy::exception_expiry(&kept.object).unwrap().to_string()
+        };
+        assert_eq!(expiry(json!({})), "2028-01-01T00:00:00Z");
+        assert_eq!(expiry(json!({"expiresAt": "2029-01-01T00:00:00Z"})), "2029-01-01T00:00:00Z");
+    }
 }
