@@ -5,7 +5,7 @@ use kube::ResourceExt;
 use super::Launch;
 use super::course::Case;
 use crate::api::*;
-use crate::report::{Job, Platform};
+use crate::report::{Job, Platform, mounts_of};
 
 pub(super) fn launch(case: &Case, run: &Run, stage: Stage, accessible: bool) -> Launch {
     let Case { pass, fleet, member, .. } = *case;
@@ -48,6 +48,7 @@ pub(super) fn launch(case: &Case, run: &Run, stage: Stage, accessible: bool) -> 
         platform: Platform::default(),
         provided: member.oversight.provided(pass, stage),
         rules: member.oversight.rails.rules(stage, platform_namespace),
+        mounts: mounts_of(&spec.pods),
     };
     Launch { run: run.clone(), job, prepared }
 }

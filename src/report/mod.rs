@@ -3,12 +3,16 @@
 //! The operator mounts a [`Job`] and a token at [`JOB_FOLDER`]. The runner answers once, by patching its record: a
 //! ConfigMap that takes the [`Report`], the log and the readable plan together with the label that says so.
 
+mod mounts;
+
 use std::collections::BTreeMap;
 use std::io::{self, Read, Write};
 
 use flate2::Compression;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+
+pub use mounts::{Mounted, Mounts, mounts_of};
 
 use crate::api::{
     Checkov, Commit, Cost, Digest, Inputs, Lock, Origin, Outputs, Pattern, PlanSummary, PolicyResult, Purpose,
@@ -81,6 +85,8 @@ pub struct Job {
     pub provided: Provided,
     #[serde(default)]
     pub rules: Rules,
+    #[serde(default)]
+    pub mounts: Mounts,
 }
 
 /// What a Provider gives to one stage. It is read afresh each time, and wins over the Workspace's own environment.

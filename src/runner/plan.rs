@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::prepare::{self, Prepared, is_variable};
 use super::session::Session;
 use super::volume::{Note, Volume, fault};
-use super::{outputs, publish, scanners};
+use super::{dependencies, outputs, publish, scanners};
 use crate::api::{Counts, Digest, PlanSummary, Purpose, Reason, Why, some_of};
 use crate::plan::{Plan, Secrets};
 use crate::policy;
@@ -37,6 +37,7 @@ fn make(session: &mut Session, volume: &Volume) -> Result<Option<Note>, Why> {
         Purpose::Preview => prepare::initialise_preview(session, volume, &cli, &module)?,
         _ => Some(prepare::initialise(session, volume, &cli, &module)?),
     };
+    session.record.report.dependencies = Some(dependencies::digest(&cli.folder, &job.mounts));
     cli.plan_flags.clone_from(&request.flags);
     cli.plan_flags.extend(state.as_ref().and_then(|state| backend::flag_against_remote_plan(&state.backend)));
     if !request.blocks.is_empty() {

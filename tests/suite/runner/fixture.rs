@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::atomic::AtomicBool;
@@ -127,6 +128,7 @@ impl Fixture {
         let job = Job {
             provided: Default::default(),
             rules: Default::default(),
+            mounts: Default::default(),
             namespace: "team".into(),
             run: String::new(),
             stage: Stage::Plan,
@@ -204,6 +206,20 @@ impl Fixture {
 
     pub fn secret_env(&mut self, name: &str, text: &str) {
         self.env(self.stored(Kind::Secret, name, text));
+    }
+
+    /// Lays a volume out afresh, as the kubelet does for each pod. Returns its folder.
+    pub fn mount(&mut self, name: &str, kind: Mounted, files: &[(&str, &str)]) -> PathBuf {
+        let (folder, dated) = (self.folder.path().join(name), format!("..{}", self.runs));
+        fs::remove_dir_all(&folder).ok();
+        fs::create_dir_all(folder.join(&dated)).unwrap();
+        symlink(&dated, folder.join("..data")).unwrap();
+        for (key, text) in files {
+            fs::write(folder.join(&dated).join(key), text).unwrap();
+            symlink(format!("..data/{key}"), folder.join(key)).unwrap();
+        }
+        self.job.mounts.insert(folder.clone(), kind);
+        folder
     }
 
     /// Plans a new Run, and makes the job that Run's apply.

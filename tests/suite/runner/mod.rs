@@ -26,6 +26,7 @@ mod api;
 mod applying;
 mod backends;
 mod cluster;
+mod dependencies;
 mod fixture;
 mod guarded;
 mod limits;
