@@ -58,6 +58,7 @@ fn apply(session: &mut Session, volume: &Volume, note: Note) -> Result<(), Why> 
     given.extend(&note.given);
     session.log.secrets.extend(&given);
     session.log.secrets.extend(&note.masked);
+    given.extend(&session.mounted.telling());
     session.backend = Some(note.state.backend.clone());
 
     // The environment is read afresh, and can name the state as well as the credentials for it.

@@ -32,7 +32,7 @@ fn make(session: &mut Session, volume: &Volume) -> Result<Option<Note>, Why> {
     let inputs = &job.inputs;
     session.log.write(format!("Planning {} with {} {}.", session.code(), inputs.engine, inputs.version).as_bytes());
     let request = Request::new(job.purpose, &job.options, inputs)?;
-    let Prepared { mut cli, module, values, of_variables, given } = prepare::check_out(session, volume)?;
+    let Prepared { mut cli, module, values, mut of_variables, given } = prepare::check_out(session, volume)?;
     let mut state = match job.purpose {
         Purpose::Preview => prepare::initialise_preview(session, volume, &cli, &module)?,
         _ => Some(prepare::initialise(session, volume, &cli, &module)?),
@@ -59,6 +59,10 @@ fn make(session: &mut Session, volume: &Volume) -> Result<Option<Note>, Why> {
     let mut masked = Secrets::default();
     masked.learn_from(&plan);
     masked.learn_predecessors(&plan, &of_variables);
+    let files = session.mounted.held_by(json);
+    masked.learn_predecessors(&plan, &files.masked());
+    masked.extend(&files.masked());
+    of_variables.extend(&files.telling());
     session.log.secrets.extend(&masked);
     let mut text = session.conclude(Step::Plan, &mut planned)?;
     let holds_credentials = session.credentials.remember_those_in(json, volume)?;

@@ -18,7 +18,7 @@ pub struct Prepared {
     pub values: Values,
     /// The secrets among the variables.
     pub of_variables: Secrets,
-    /// Those, and the ones in the environment.
+    /// Those, and the ones in the environment and in mounted files.
     pub given: Secrets,
 }
 
@@ -59,6 +59,7 @@ pub fn check_out(session: &mut Session, volume: &Volume) -> Result<Prepared, Why
 
     let of_variables = write_variables(volume, &values, &module)?;
     given.extend(&of_variables);
+    given.extend(&session.mounted.telling());
     session.log.secrets.extend(&of_variables);
     allowed::check_variables(&job.rules, volume, &cli)?;
     allowed::check_before_init(session, volume, &cli)?;

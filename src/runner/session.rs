@@ -11,6 +11,7 @@ use super::api::Objects;
 use super::credentials::Credentials;
 use super::inputs::{self, Values};
 use super::log::Log;
+use super::mounted::SecretFiles;
 use super::record::Record;
 use super::volume::{Volume, fault};
 use super::{Pod, apply, package, plan, repair};
@@ -33,6 +34,7 @@ pub struct Session<'a> {
     pub stop: Stop,
     pub record: Record,
     pub credentials: Credentials,
+    pub mounted: SecretFiles,
     /// The backend's type, once it is known.
     pub backend: Option<String>,
 }
@@ -83,7 +85,9 @@ impl<'a> Session<'a> {
         let timeout = Duration::from_secs(job.timeout_seconds.min(u32::MAX.into()));
         let stop = Stop { requested: pod.terminating.clone(), deadline: Instant::now() + timeout, grace: pod.grace };
         let (record, credentials) = Default::default();
-        Self { job, pod, objects, log: Log::new(stdout), stop, record, credentials, backend: None }
+        let (mut log, mounted) = (Log::new(stdout), SecretFiles::read(&job.mounts));
+        log.secrets = mounted.masked();
+        Self { job, pod, objects, log, stop, record, credentials, mounted, backend: None }
     }
 
     /// Does the stage. The volume is free again when this returns.

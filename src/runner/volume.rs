@@ -39,7 +39,7 @@ pub struct Note {
     pub outputs: BTreeMap<String, Output>,
     /// The plan's `TF_VAR_` environment.
     pub variables: BTreeMap<String, String>,
-    /// The secrets among the plan's variables.
+    /// The secrets among the plan's variables, and the mounted ones that it holds.
     pub given: Secrets,
     /// What the plan showed to be secret.
     pub masked: Secrets,

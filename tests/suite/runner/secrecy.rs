@@ -2,6 +2,7 @@
 
 use serde_json::json;
 use stepwell::api::Reason;
+use stepwell::report::Mounted;
 use stepwell::runner::Kind;
 
 use super::fixture::Fixture;
@@ -10,6 +11,7 @@ use super::variables::echo;
 on_both_engines! {
     a_secret_that_the_module_does_not_mark_is_masked_in_every_form,
     the_old_value_of_what_the_plan_marks_is_masked,
+    a_mounted_secret_is_masked_and_kept_out_of_the_config_map,
     an_error_quotes_no_secret,
     short_secrets_are_masked_and_the_plan_stays_readable,
     a_private_repository_and_its_modules_are_read_and_the_password_never_shows,
@@ -56,6 +58,41 @@ fn the_old_value_of_what_the_plan_marks_is_masked(mut it: Fixture) {
     it.deploy().hides(&["canary"]);
     it.push(&[("app/terraform.tfvars", "v = \"canary-new\"\n")]);
     assert!(it.plan().ok().hides(&["canary"]).text.contains("will be updated in-place"));
+}
+
+fn a_mounted_secret_is_masked_and_kept_out_of_the_config_map(mut it: Fixture) {
+    let mount = |it: &mut Fixture, word: &str| {
+        let (password, pem) = (format!("{word}-password\n"), format!("-----BEGIN-----\n{word} line\n-----END-----\n"));
+        let files = [("password", &*password), ("pem", &*pem), ("port", "5432"), ("unread", "only-for-a-tool")];
+        it.mount("keys", Mounted::Secret, &files).display().to_string()
+    };
+    let keys = mount(&mut it, "canary");
+    it.module(&format!(
+        r#"
+        resource "terraform_data" "a" {{
+          input = [file("{keys}/password"), file("{keys}/pem")]
+          provisioner "local-exec" {{ command = "cat {keys}/unread; echo '${{self.input[0]}}'" }}
+        }}
+        output "password" {{ value = terraform_data.a.output[0] }}
+        output "pem" {{ value = terraform_data.a.output[1] }}
+        output "port" {{ value = "5432" }}
+        output "certificate" {{ value = "-----BEGIN-----\npublic" }}"#
+    ));
+    it.job.inputs.publish = serde_json::from_value(json!({"configMapName": "out"})).unwrap();
+    it.job.publish = true;
+    it.objects.put(Kind::ConfigMap, "out", &[]);
+    it.plan().ok().hides(&["canary", "\"5432\""]);
+    assert!(!std::fs::read_to_string(it.pod.volume.join("saved/note.json")).unwrap().contains("only-for-a-tool"));
+
+    it.apply().ok().hides(&["canary", "only-for-a-tool"]);
+    let public = json!({"port": "5432", "certificate": "-----BEGIN-----\npublic"});
+    assert_eq!(it.objects.data(Kind::ConfigMap, "out"), public);
+
+    mount(&mut it, "rotated");
+    assert!(it.plan().ok().hides(&["canary", "rotated"]).text.contains("will be updated in-place"));
+    // The engine reads the files again, and may quote both values when they are no longer the plan's.
+    mount(&mut it, "newest");
+    it.apply().fails(Reason::ApplyFailed, &[]).hides(&["canary", "rotated", "newest"]);
 }
 
 fn an_error_quotes_no_secret(mut it: Fixture) {
