@@ -65,6 +65,9 @@ impl Namespace {
         let lasting = async {
             if !prepared && !objects.is_preview() {
                 tokio::try_join!(self.ensure(objects.volume()), self.ensure(objects.outputs_secret()))?;
+                if let Some(secret) = objects.exposed_secret() {
+                    self.ensure(secret).await?;
+                }
             }
             Ok(())
         };

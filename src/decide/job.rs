@@ -20,6 +20,8 @@ pub(super) fn launch(case: &Case, run: &Run, stage: Stage, accessible: bool) -> 
         if member.borrows_git_credentials { format!("{platform_namespace}/{name}") } else { (*name).to_owned() }
     });
     let outputs_secret = names::own(&member.stem());
+    let exposed_secret = (spec.provider.as_ref())
+        .map(|_| format!("{platform_namespace}/{}", names::in_platform(&outputs_secret, pass.namespace)));
     let prepared = accessible
         && !is_preview
         && spec.provider.is_none()
@@ -48,6 +50,7 @@ pub(super) fn launch(case: &Case, run: &Run, stage: Stage, accessible: bool) -> 
         platform: Platform::default(),
         provided: member.oversight.provided(pass, stage),
         rules: member.oversight.rails.rules(stage, platform_namespace),
+        exposed_secret,
         mounts: mounts_of(&spec.pods),
     };
     Launch { run: run.clone(), job, prepared }

@@ -42,11 +42,12 @@ impl Objects<'_> {
         let secrets =
             read(OriginKind::Secret).chain(credentials.chain(job.upstream_secrets.values()).map(String::as_str));
         let code = job.inputs.package.config_map.as_ref().map(ConfigMapSource::path);
-        let outputs = Some(&*job.outputs_secret).filter(|_| !self.is_preview());
+        let exposed = job.exposed_secret.as_deref();
+        let kept = [&*job.outputs_secret].into_iter().chain(exposed).filter(|_| !self.is_preview());
         let grants: [(&str, &[&str], BTreeSet<&str>); 4] = [
-            ("secrets", &["get"], secrets.collect()),
+            ("secrets", &["get"], secrets.chain(exposed).collect()),
             ("configmaps", &["get"], read(OriginKind::ConfigMap).chain(code.as_deref()).collect()),
-            ("secrets", &["get", "patch"], published(OriginKind::Secret).chain(outputs).collect()),
+            ("secrets", &["get", "patch"], published(OriginKind::Secret).chain(kept).collect()),
             ("configmaps", &["get", "patch"], published(OriginKind::ConfigMap).chain([&*record]).collect()),
         ];
 

@@ -105,6 +105,12 @@ impl Objects<'_> {
         Secret { metadata: self.of_workspace(names::own(&self.stem())), ..Secret::default() }
     }
 
+    /// See [`Job::exposed_secret`].
+    pub fn exposed_secret(&self) -> Option<Secret> {
+        let metadata = || self.in_platform(self.outputs_secret().metadata);
+        self.job.exposed_secret.is_some().then(|| Secret { metadata: metadata(), ..Secret::default() })
+    }
+
     /// Marked with the Workspace's name and not its UID, so that a recreated Workspace takes it up again.
     pub fn published(&self, name: &str) -> ObjectMeta {
         self.metadata(name.into(), [(names::PUBLISHER_LABEL.into(), self.run.spec.workspace.clone())].into())

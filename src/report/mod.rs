@@ -85,6 +85,9 @@ pub struct Job {
     pub provided: Provided,
     #[serde(default)]
     pub rules: Rules,
+    /// With a Provider, the platform's Secret that lists the credentials which were found in this Workspace's state.
+    #[serde(default)]
+    pub exposed_secret: Option<String>,
     #[serde(default)]
     pub mounts: Mounts,
 }

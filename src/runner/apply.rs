@@ -143,6 +143,6 @@ fn read_state(
     }
     session.stop = Stop::after(READING_TIME);
     let json = session.pull_json(volume, cli)?;
-    session.credentials.remember_those_in(&json, volume)?;
+    session.credentials.remember_those_in(&json, volume, session.job, &*session.objects)?;
     State::read(&json).map(Some).ok_or_else(unreadable_state)
 }

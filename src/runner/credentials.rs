@@ -2,24 +2,29 @@
 //!
 //! A state outlives a credential's rotation, and carries an apply's credentials to plans that were given others. So
 //! those that turn up in a plan or a state are remembered on the volume, which tells its pods nothing that they could
-//! not read from the state.
+//! not read from the state. With a Provider they are also listed in a Secret of the platform's, since a rejection deletes
+//! the volume and a Preview has none.
 
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::PathBuf;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;
 
 use super::Pod;
+use super::api::{Kind, Object, Objects};
+use super::outputs::MOST_BYTES;
 use super::session::secrets_in;
 use super::volume::Volume;
-use crate::api::{Reason, Why};
+use crate::api::{Purpose, Reason, Why};
 use crate::plan::{Output, Secrets};
-use crate::report::Job;
+use crate::report::{Job, pack, unpack};
 use crate::terraform::variables::{Content, Given};
 
 /// A module that keeps a pod's token in its state brings a new one with every Run.
 const MOST_REMEMBERED: usize = 200;
+const LIST_KEY: &str = "exposed.json.gz";
 
 #[derive(Default)]
 pub struct Credentials(Vec<Given>);
@@ -32,10 +37,14 @@ impl Credentials {
         for file in pod.tokens.iter().cloned().chain(of_clouds.map(|(_, path)| PathBuf::from(path))) {
             all.add(format!("the token in {}", file.display()), fs::read_to_string(file).unwrap_or_default());
         }
+        all.recall(job, volume.exposed());
+        all
+    }
+
+    pub fn recall(&mut self, job: &Job, exposed: Vec<Given>) {
         // The platform says that a value is no secret by moving it out of the Secret.
         let public = json!([job.provided.env, job.inputs.providers]).to_string();
-        all.extend(volume.exposed().into_iter().filter(|old| !public.contains(&json!(old.value.text()).to_string())));
-        all
+        self.extend(exposed.into_iter().filter(|old| !public.contains(&json!(old.value.text()).to_string())));
     }
 
     pub fn add(&mut self, source: String, text: String) {
@@ -56,18 +65,29 @@ impl Credentials {
     }
 
     /// Remembers those that a plan or a state holds, and says whether there are any.
-    pub fn remember_those_in(&self, json: &[u8], volume: &Volume) -> Result<bool, Why> {
+    pub fn remember_those_in(
+        &self,
+        json: &[u8],
+        volume: &Volume,
+        job: &Job,
+        objects: &dyn Objects,
+    ) -> Result<bool, Why> {
         let text = String::from_utf8_lossy(json);
         let is_in_it = |secrets: Secrets| secrets.unmistakable().redact(&text) != text;
         if !is_in_it(self.secrets()) {
             return Ok(false);
         }
-        let mut exposed = volume.exposed();
-        for found in self.0.iter().filter(|given| is_in_it(secrets_in([*given]))) {
+        let (mut exposed, listed) = (volume.exposed(), listed(job, objects)?);
+        for found in listed.iter().chain(self.0.iter().filter(|given| is_in_it(secrets_in([*given])))) {
             exposed.retain(|known| known.value.text() != found.value.text());
             exposed.push(found.clone());
         }
-        volume.write_exposed(&exposed[exposed.len().saturating_sub(MOST_REMEMBERED)..]).map(|()| true)
+        let latest = &exposed[exposed.len().saturating_sub(MOST_REMEMBERED)..];
+        volume.write_exposed(latest)?;
+        if job.purpose != Purpose::Preview && json!(latest) != json!(listed) {
+            list(job, objects, latest)?;
+        }
+        Ok(true)
     }
 
     /// Marking such an output sensitive would not do, since a team reads its sensitive outputs too.
@@ -87,4 +107,20 @@ impl Credentials {
             format!("Output {name} holds {source}, which teams may not read. {advice}"),
         ))
     }
+}
+
+/// What the job's Secret for exposed credentials holds.
+pub fn listed(job: &Job, objects: &dyn Objects) -> Result<Vec<Given>, Why> {
+    let Some(name) = &job.exposed_secret else { return Ok(Vec::new()) };
+    let read = |secret: Object| serde_json::from_slice::<Vec<Given>>(&unpack(&secret.data.get(LIST_KEY)?.0).ok()?).ok();
+    Ok(Object::read(objects, Kind::Secret, name)?.and_then(read).unwrap_or_default())
+}
+
+/// The oldest give way if they do not all fit.
+fn list(job: &Job, objects: &dyn Objects, exposed: &[Given]) -> Result<(), Why> {
+    let Some(name) = &job.exposed_secret else { return Ok(()) };
+    let mut lists = (0..exposed.len()).map(|first| pack(json!(exposed[first..]).to_string().as_bytes()));
+    let packed = lists.find(|packed| packed.len() <= MOST_BYTES).map(|packed| BASE64_STANDARD.encode(packed));
+    objects.patch(Kind::Secret, name, &json!({"data": {LIST_KEY: packed}}))?;
+    Ok(())
 }

@@ -6,6 +6,7 @@ use std::collections::btree_map::Entry;
 use serde_json::Value;
 
 use super::api::{Kind, Object, Objects};
+use super::credentials;
 use super::outputs::Stored;
 use crate::api::{Input, Origin, OriginKind, Package, Reason, Stage, Why};
 use crate::git::{Access, Credential};
@@ -24,6 +25,8 @@ pub struct Values {
     pub env: Vec<Given>,
     /// Those of them that are from the Provider's Secret.
     pub credentials: Vec<Given>,
+    /// The credentials that earlier Runs with a Provider found in the state.
+    pub exposed: Vec<Given>,
 }
 
 /// Why a value could not be had.
@@ -54,6 +57,7 @@ pub fn read(job: &Job, objects: &dyn Objects) -> Result<Values, Unread> {
     if let Some(name) = &job.provided.secret {
         values.credentials = environment_in(objects, name, "the Provider", Reason::ProviderMissing)?;
     }
+    values.exposed = credentials::listed(job, objects)?;
     let open = job.provided.env.iter().map(|(name, text)| {
         let (value, source) = (Content::Text(text.clone()), "the Provider's env".into());
         Given { name: name.clone(), value, source, secret: false }

@@ -65,7 +65,7 @@ fn make(session: &mut Session, volume: &Volume) -> Result<Option<Note>, Why> {
     of_variables.extend(&files.telling());
     session.log.secrets.extend(&masked);
     let mut text = session.conclude(Step::Plan, &mut planned)?;
-    let holds_credentials = session.credentials.remember_those_in(json, volume)?;
+    let holds_credentials = session.credentials.remember_those_in(json, volume, job, &*session.objects)?;
 
     let saved = State::in_plan(&cli.plan_file).map_or_else(|| session.pull(volume, &cli), Ok)?;
     match &mut state {

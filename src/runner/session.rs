@@ -146,6 +146,7 @@ impl<'a> Session<'a> {
             self.record.report.missing = unread.missing.map(|origin| *origin);
             unread.why
         })?;
+        self.credentials.recall(self.job, values.exposed.clone());
         self.credentials.extend(values.credentials.iter().cloned());
         self.log.secrets.extend(&self.credentials.secrets());
         Ok((values, program?))

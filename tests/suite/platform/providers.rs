@@ -39,7 +39,7 @@ fn a_team_runs_with_credentials_that_it_cannot_see_and_results_that_it_cannot_fo
     // The module is careless with its key, and succeeds only with the one that is current when it applies.
     let provisioner = r#"echo key $CLOUD_KEY; test $CLOUD_KEY = canary-after-${lower("ROTATION")}"#;
     let code = format!(
-        "{}resource \"terraform_data\" \"cloud\" {{\n  provisioner \"local-exec\" {{ command = \"{provisioner}\" }}\n}}\n",
+        "{}resource \"terraform_data\" \"cloud\" {{\n  input = \"canary-for-plans\"\n  provisioner \"local-exec\" {{ command = \"{provisioner}\" }}\n}}\n",
         module("v0")
     );
     world.repo.push(&[("module/main.tf", &code)]);
@@ -53,7 +53,8 @@ fn a_team_runs_with_credentials_that_it_cannot_see_and_results_that_it_cannot_fo
     // While the plan runs, the team sees neither its pod nor its job, and even its administrator cannot report for it.
     planning.wait();
     let run = world.get("Workspace", "db").unwrap()["status"]["currentRun"].as_str().unwrap().to_owned();
-    let (job, record) = (in_platform(&world, "secrets").remove(0), format!("{run}-plan.stepwell"));
+    let job = in_platform(&world, "secrets").into_iter().find(|it| it["data"]["token"].is_string()).unwrap();
+    let record = format!("{run}-plan.stepwell");
     let job_name = job["metadata"]["name"].as_str().unwrap();
     for forbidden in [
         &["get", "secret", of_plans["name"].as_str().unwrap(), "-n", PLATFORM][..],
@@ -79,7 +80,7 @@ fn a_team_runs_with_credentials_that_it_cannot_see_and_results_that_it_cannot_fo
         &["only Stepwell's operator"],
     );
 
-    // The runner's own token reaches the key for plans, and nothing else there.
+    // The runner's own token reaches the key for plans, and no other key there.
     let token = String::from_utf8(BASE64_STANDARD.decode(job["data"]["token"].as_str().unwrap()).unwrap()).unwrap();
     let runner = world.bearer("runner", &token);
     runner.kubectl(&["get", "secret", of_plans["name"].as_str().unwrap(), "-n", PLATFORM]).ok();
@@ -110,6 +111,10 @@ fn a_team_runs_with_credentials_that_it_cannot_see_and_results_that_it_cannot_fo
     assert_eq!(CANARIES.map(|it| shown.contains(it) || shown.contains(&BASE64_STANDARD.encode(it))), [false; 3]);
     let import = developer.stepwell(&["run", "db", "--import", "terraform_data.theirs=id"]);
     assert_says(&import.refused(), &["allowImports"]);
+
+    // The key that the state holds is listed apart from the volume, so it stays masked once it has been rotated.
+    let lists = |it: &Value| it["data"]["exposed.json.gz"].is_string();
+    assert!(in_platform(&world, "secrets").iter().any(lists));
 
     // Nothing stays behind in the platform's namespace, and a recreated Workspace finds its state.
     assert_eq!(in_platform(&world, "persistentvolumeclaims").len(), 1);

@@ -128,6 +128,7 @@ impl Fixture {
         let job = Job {
             provided: Default::default(),
             rules: Default::default(),
+            exposed_secret: None,
             mounts: Default::default(),
             namespace: "team".into(),
             run: String::new(),

@@ -3,7 +3,7 @@
 use std::fs;
 
 use serde_json::{Value, json};
-use stepwell::api::{Reason, Verdict};
+use stepwell::api::{Purpose, Reason, Verdict};
 use stepwell::runner::Kind;
 
 use super::fixture::{Fixture, literal, tools};
@@ -11,6 +11,7 @@ use super::fixture::{Fixture, literal, tools};
 on_both_engines! {
     a_providers_secret_wins_rotates_and_never_shows,
     no_output_or_policy_gives_a_credential_away,
+    the_writers_key_in_a_state_stays_masked_without_the_volume,
     provider_blocks_win_stay_text_and_install_nothing,
 }
 
@@ -83,6 +84,31 @@ fn no_output_or_policy_gives_a_credential_away(mut it: Fixture) {
     it.job.provided.secret = None;
     it.job.provided.env.insert("REGION".into(), "far-north-1".into());
     assert!(it.plan().ok().hides(&["canary"]).text.contains("far-north-1"));
+}
+
+fn the_writers_key_in_a_state_stays_masked_without_the_volume(mut it: Fixture) {
+    it.objects.put(Kind::Secret, "platform/exposed", &[]);
+    it.job.exposed_secret = Some("platform/exposed".into());
+    let file = it.folder.path().join("file").display().to_string();
+    it.module(&format!(
+        "resource \"terraform_data\" \"a\" {{\nprovisioner \"local-exec\" {{ command = \"printf $KEY >{file}\" }}\n}}\n\
+         resource \"terraform_data\" \"b\" {{ input = file(\"{file}${{substr(terraform_data.a.id, 0, 0)}}\") }}"
+    ));
+    provide(&mut it, "platform/plan", &[("KEY", "canary-reader")]);
+    it.plan().ok();
+    provide(&mut it, "platform/apply", &[("KEY", "canary-writer")]);
+    it.apply().ok();
+    let version = it.objects.version(Kind::Secret, "platform/exposed");
+
+    provide(&mut it, "platform/plan", &[]);
+    it.module("# Nothing is left.");
+    for purpose in [Purpose::Change, Purpose::Preview] {
+        fs::remove_dir_all(&it.pod.volume).unwrap();
+        fs::create_dir(&it.pod.volume).unwrap();
+        (it.job.purpose, it.job.has_state) = (purpose, true);
+        assert!(it.plan().ok().hides(&["canary"]).text.contains("\"(sensitive)\" -> null"));
+    }
+    assert_eq!(it.objects.version(Kind::Secret, "platform/exposed"), version);
 }
 
 fn provider_blocks_win_stay_text_and_install_nothing(mut it: Fixture) {
