@@ -93,10 +93,14 @@ fn volumes(pass: &Pass, fleet: &Fleet) {
         // A later Run may have been deleted by hand, with its engine at work or its state unsaved.
         let idle = member.filter(|it| it.memory.current_run.is_none() && !fleet.live_pods.contains_key(it.name));
         let last = idle.and_then(|it| it.runs.last().filter(|run| run.spec.number == it.memory.runs));
-        // No pod follows a rejection, and the plan file holds secrets. All else on the volume is a cache.
-        let has_served = |run: &&Run| match run.status.as_ref().map(|status| (status.phase, status.why.reason)) {
-            Some((RunPhase::Succeeded, _)) => run.spec.placed(names::volume(&run.spec)) != *name,
-            Some((_, reason)) => reason == Reason::Rejected,
+        // No pod follows a rejection or a cancel, and the plan file holds secrets. All else on the volume is a cache.
+        let has_served = |run: &&Run| match &run.status {
+            Some(status) if status.phase == RunPhase::Succeeded => run.spec.placed(names::volume(&run.spec)) != *name,
+            // Only a plan that was made, and never tried, shows that no unsaved state is there.
+            Some(RunStatus { why, record, .. }) if why.reason == Reason::Cancelled => {
+                record.plan.is_some() && record.apply_started_at.is_none()
+            }
+            Some(status) => status.why.reason == Reason::Rejected,
             None => false,
         };
         let is_stored =

@@ -123,6 +123,7 @@ fn a_teardown_overrules_no_cancel_and_takes_no_lost_state_for_an_empty_one() {
     world.until_waiting("app", &commit);
     let admin = world.admin();
     admin.stepwell(&["cancel", "app"]).ok();
+    world.until("the plan file has gone with its volume", || world.list("PersistentVolumeClaim").is_empty());
     world.edit("app", json!({"autoApply": true}));
 
     assert_says(&admin.stepwell(&["destroy", "app", "--yes"]).ok(), &["needs approval"]);

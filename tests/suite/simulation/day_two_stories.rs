@@ -38,6 +38,7 @@ fn a_cancel_interrupts_the_apply_and_nothing_follows_until_someone_asks() {
     story.wait(48 * 3600);
     assert_eq!((story.reason(0), story.planned(0), story.planned(1)), (Reason::Cancelled, vec![1], vec![]));
     assert_eq!(story.cluster().state(0).holds, None);
+    assert_eq!(story.cluster().api.objects.volumes.len(), 2);
 
     story.after(|cluster| cluster.order(Errand::Run, 0));
     assert_eq!(story.began(Stage::Apply), [(0, 1), (0, 1), (1, 1)]);
@@ -53,6 +54,7 @@ fn a_cancel_drops_a_plan_that_waits_unless_it_names_another_run() {
 
     story.after(|cluster| cluster.order(Errand::Cancel(false), 0));
     assert_eq!((story.reason(0), story.applied(0)), (Reason::Cancelled, vec![]));
+    assert!(story.cluster().api.objects.volumes.is_empty(), "the plan file stays");
 }
 
 #[test]
