@@ -19,6 +19,10 @@ use serde_json::Value;
 const LONG: usize = 8;
 /// From this many bytes on, a secret is masked as a word.
 const WORD: usize = 4;
+/// From this many bytes on, a secret in another case is no ordinary word, as `postgres` would be.
+const CASELESS: usize = 16;
+/// The finder takes far more memory than its forms, so a larger secret gets only the usual ones.
+const MOST_TRANSFORMED: usize = 8192;
 
 /// A set of secret values.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -64,6 +68,9 @@ impl Secrets {
         if reach >= Reach::Word {
             self.add_form(STANDARD.encode(value), Reach::Anywhere);
             self.add_form(STANDARD.encode(trimmed), Reach::Anywhere);
+        }
+        if trimmed.len() <= MOST_TRANSFORMED {
+            self.add_transformed(trimmed, reach);
         }
         // The engines indent a text of several lines, and show only the lines that changed.
         for line in trimmed.lines().map(str::trim).filter(|line| line.contains(char::is_alphanumeric)) {
@@ -141,6 +148,25 @@ impl Secrets {
     /// The same for the address of a resource or an attribute.
     pub fn redact_address<'a>(&self, address: &'a str) -> Cow<'a, str> {
         self.mask(address, str::len)
+    }
+
+    /// What the engines' functions make of a secret, where that can be undone.
+    fn add_transformed(&mut self, text: &str, reach: Reach) {
+        let in_url: String = url::form_urlencoded::byte_serialize(text.as_bytes()).collect();
+        // The engines' `urlencode` differs from a form's in these two.
+        let in_url = in_url.replace('*', "%2A").replace("%7E", "~");
+        self.add_form(in_url.replace('+', "%20"), reach);
+        self.add_form(in_url, reach);
+        if text.len() >= LONG {
+            // Inside a longer text it may begin anywhere in a group of three bytes, and its whole groups stay the same.
+            for bytes in (0..3).map(|skipped| &text.as_bytes()[skipped..]) {
+                self.add_form(STANDARD.encode(&bytes[..bytes.len() / 3 * 3]), Reach::Anywhere);
+            }
+        }
+        if text.len() >= CASELESS && !text.contains('\n') {
+            self.add_escaped(&text.to_uppercase(), reach);
+            self.add_escaped(&text.to_lowercase(), reach);
+        }
     }
 
     fn add_escaped(&mut self, text: &str, reach: Reach) {
@@ -296,6 +322,18 @@ mod tests {
             assert_eq!(redact(&[secret], &format!("x{form}y")), "x*y");
         }
         assert_eq!(redact(&[secret], &STANDARD.encode(secret)), "*");
+    }
+
+    #[test]
+    fn a_secret_is_masked_wherever_it_begins_in_base64() {
+        for (before, shown) in [("", "*ICE="), ("a", "YXB3*ZCAh"), ("ab", "YWJw*cmQgIQ==")] {
+            assert_eq!(redact(&["pw-a-word"], &STANDARD.encode(format!("{before}pw-a-word !"))), shown);
+        }
+    }
+
+    #[test]
+    fn an_ordinary_word_in_another_case_stays() {
+        assert_eq!(redact(&["Postgres"], "postgres://db"), "postgres://db");
     }
 
     #[test]

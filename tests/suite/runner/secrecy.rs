@@ -10,6 +10,7 @@ use super::variables::echo;
 
 on_both_engines! {
     a_secret_that_the_module_does_not_mark_is_masked_in_every_form,
+    an_encoded_secret_is_masked_and_kept_out_of_the_config_map,
     the_old_value_of_what_the_plan_marks_is_masked,
     a_mounted_secret_is_masked_and_kept_out_of_the_config_map,
     an_error_quotes_no_secret,
@@ -45,6 +46,26 @@ fn a_secret_that_the_module_does_not_mark_is_masked_in_every_form(mut it: Fixtur
     secrets.iter().for_each(|(name, _, text)| it.secret_variable(name, &text.replace("canary", "rotated")));
     it.plan().ok().hides(&["canary", "rotated"]);
     it.apply().ok().hides(&["canary", "rotated"]);
+}
+
+fn an_encoded_secret_is_masked_and_kept_out_of_the_config_map(mut it: Fixture) {
+    it.module(
+        r#"
+        variable "password" {}
+        locals { escaped = urlencode(var.password) }
+        output "url" { value = "db://app:${local.escaped}@db" }
+        output "header" { value = "Basic ${base64encode("app:${var.password}")}" }
+        output "upper" { value = upper(var.password) }
+        output "state" { value = var.password == "" ? "open" : "guarded" }"#,
+    );
+    it.secret_variable("password", "a/b c*d~é@canary&canary");
+    it.job.inputs.publish = serde_json::from_value(json!({"configMapName": "out"})).unwrap();
+    it.job.publish = true;
+    it.objects.put(Kind::ConfigMap, "out", &[]);
+    let plan = it.plan().ok().hides(&["canary", "CANARY"]);
+    assert!(plan.text.contains("\"Basic YXBwOmEv(sensitive)"), "{}", plan.text);
+    it.apply().ok().hides(&["canary", "CANARY"]);
+    assert_eq!(it.objects.data(Kind::ConfigMap, "out"), json!({"state": "guarded"}));
 }
 
 fn the_old_value_of_what_the_plan_marks_is_masked(mut it: Fixture) {
