@@ -36,6 +36,7 @@ pub(super) fn launch(case: &Case, run: &Run, stage: Stage, accessible: bool) -> 
         timeout_seconds: spec.pods.timeout_seconds(stage),
         commit: spec.fingerprint.commit.clone(),
         inputs: spec.inputs.clone(),
+        own_variables: member.workspace.spec.own.variables.iter().map(|variable| variable.name.clone()).collect(),
         plan_digest: run.status.as_ref().and_then(|status| status.record.plan.as_ref()).map(|plan| plan.digest.clone()),
         source_secret: member.remote.source_secret.clone().filter(|_| checks_out),
         repository_secrets: repository_secrets.collect(),

@@ -5,7 +5,7 @@
 
 mod mounts;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Read, Write};
 
 use flate2::Compression;
@@ -61,6 +61,9 @@ pub struct Job {
     pub timeout_seconds: u64,
     pub commit: Commit,
     pub inputs: Inputs,
+    /// The variables that the Workspace itself names. Those of a set may be meant for other modules.
+    #[serde(default)]
+    pub own_variables: BTreeSet<String>,
     /// For an apply, the digest that the saved plan must have.
     pub plan_digest: Option<Digest>,
     /// The Secret that `source.secretRef` names. It serves the repository whatever its `repoURL` says.

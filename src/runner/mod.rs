@@ -21,6 +21,7 @@ mod record;
 mod repair;
 mod scanners;
 mod session;
+mod undeclared;
 mod volume;
 
 use std::io::Write;

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::prepare::{self, Prepared, is_variable};
 use super::session::Session;
 use super::volume::{Note, Volume, fault};
-use super::{dependencies, outputs, publish, scanners};
+use super::{dependencies, outputs, publish, scanners, undeclared};
 use crate::api::{Counts, Digest, PlanSummary, Purpose, Reason, Why, some_of};
 use crate::plan::{Plan, Secrets};
 use crate::policy;
@@ -33,6 +33,7 @@ fn make(session: &mut Session, volume: &Volume) -> Result<Option<Note>, Why> {
     session.log.write(format!("Planning {} with {} {}.", session.code(), inputs.engine, inputs.version).as_bytes());
     let request = Request::new(job.purpose, &job.options, inputs)?;
     let Prepared { mut cli, module, values, mut of_variables, given } = prepare::check_out(session, volume)?;
+    undeclared::check(session, &cli, &module)?;
     let mut state = match job.purpose {
         Purpose::Preview => prepare::initialise_preview(session, volume, &cli, &module)?,
         _ => Some(prepare::initialise(session, volume, &cli, &module)?),

@@ -129,6 +129,7 @@ impl Fixture {
             provided: Default::default(),
             rules: Default::default(),
             exposed_secret: None,
+            own_variables: Default::default(),
             mounts: Default::default(),
             namespace: "team".into(),
             run: String::new(),

@@ -10,6 +10,7 @@ on_both_engines! {
     text_stays_text_and_stored_text_takes_the_declared_type,
     the_workspace_wins_over_the_repositorys_files,
     an_input_that_cannot_be_read_is_named,
+    a_misspelt_name_is_refused_where_it_leaves_a_default_in_force,
     an_apply_keeps_the_plans_variables_and_reads_credentials_afresh,
     variables_serve_module_sources_and_ephemeral_values,
 }
@@ -41,7 +42,7 @@ fn text_stays_text_and_stored_text_takes_the_declared_type(mut it: Fixture) {
     it.variable(literal("nothing", json!(null)));
     it.variable(literal("for_another_module", json!(1)));
     it.module(&echo(&declared));
-    it.plan().ok().hides(&["for_another_module"]);
+    assert_eq!(it.plan().ok().log.matches("for_another_module").count(), 1);
     it.apply().ok();
     stored.iter().for_each(|(name, .., value)| assert_eq!(it.state.output("app", name), *value));
     assert_eq!(it.state.output("app", "nested"), json!({"${key}": [text, 1.5, false]}));
@@ -82,6 +83,22 @@ fn an_input_that_cannot_be_read_is_named(mut it: Fixture) {
         it.plan().fails(Reason::InvalidVariable, &[name]);
     }
     assert_eq!(it.take_starts(), "");
+}
+
+fn a_misspelt_name_is_refused_where_it_leaves_a_default_in_force(mut it: Fixture) {
+    it.module("variable \"deletion_protection\" { default = false }");
+    it.variable(literal("deletion_protecton", json!(true)));
+    it.variable(literal("zone", json!("a")));
+    // Both come from a set.
+    assert!(it.plan().ok().log.contains("does not declare them: deletion_protecton, zone."));
+
+    it.job.own_variables = ["deletion_protecton".into(), "zone".into()].into();
+    it.plan().fails(Reason::InvalidVariable, &["no variable deletion_protecton", "its deletion_protection"]);
+    it.env(literal("TF_VAR_deletion_protection", json!("true")));
+    it.plan().ok();
+    it.job.inputs.env.clear();
+    it.push(&[("app/terraform.tfvars", "deletion_protection = true")]);
+    it.plan().ok();
 }
 
 fn an_apply_keeps_the_plans_variables_and_reads_credentials_afresh(mut it: Fixture) {
