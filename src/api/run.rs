@@ -213,6 +213,9 @@ pub struct RunRecord {
     pub verdicts: Vec<PolicyResult>,
     #[serde(skip_serializing_if = "is_default")]
     pub cost: Option<Cost>,
+    /// The digest of the remote modules, providers and mounted ConfigMaps that the plan was made with.
+    #[serde(skip_serializing_if = "is_default")]
+    pub dependencies: Option<Digest>,
     /// Who approved the plan.
     #[serde(skip_serializing_if = "is_default")]
     pub approvals: Vec<Signature>,

@@ -125,6 +125,9 @@ pub struct Memory {
     /// What the infrastructure is known to match. Starting an apply clears it.
     #[serde(skip_serializing_if = "is_default")]
     pub completed: Option<Fingerprint>,
+    /// The digest of the remote modules, providers and mounted ConfigMaps of its last good Run.
+    #[serde(skip_serializing_if = "is_default")]
+    pub dependencies: Option<Digest>,
     /// The UIDs of the objects that the last good Run wrote its outputs to.
     #[serde(skip_serializing_if = "is_default")]
     pub outputs_written_to: Vec<String>,

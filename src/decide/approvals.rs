@@ -106,6 +106,7 @@ pub(super) fn lacking(case: &Case, run: &Run, record: &RunRecord) -> Option<Why>
     }
     let known = member.memory.state.as_ref().and_then(|claim| claim.identity.lineage.as_ref());
     let found = record.state.as_ref().and_then(|state| state.lineage.as_ref());
+    let dependencies = member.memory.dependencies.as_ref().zip(record.dependencies.as_ref());
     let because = if run.spec.purpose == Purpose::Destroy {
         "it destroys the Workspace's infrastructure".into()
     } else if known.is_some() && found.is_none() {
@@ -114,6 +115,10 @@ pub(super) fn lacking(case: &Case, run: &Run, record: &RunRecord) -> Option<Why>
         "its state has been replaced by one of another lineage".into()
     } else if member.memory.apply_was_killed {
         "the last apply was killed, and may have created things that its state lacks".into()
+    } else if run.spec.purpose == Purpose::Drift && dependencies.is_some_and(|(last, now)| last != now) {
+        "a remote module, a provider or a mounted ConfigMap has changed since its last good Run, with no commit. Pin \
+         each module's version, commit .terraform.lock.hcl, and give a changed ConfigMap a new name"
+            .into()
     } else if let Some(quorum) = unmet {
         format!("{} asks for that", quorum.whose)
     } else if member.settings.auto_apply != Some(true) {

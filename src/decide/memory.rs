@@ -105,6 +105,7 @@ fn learn(memory: &mut Memory, run: &Run, status: &RunStatus, settings: &Settings
                 (memory.teardown, memory.apply_was_killed) = (None, false);
                 memory.applied_revision = Some(run.spec.fingerprint.commit.clone());
                 memory.completed = Some(run.spec.fingerprint.clone());
+                memory.dependencies.clone_from(&record.dependencies);
             }
         }
         RunPhase::Failed if !only_checked => {

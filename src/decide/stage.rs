@@ -160,6 +160,7 @@ impl UnderWay<'_> {
         record.killed = stage == Stage::Apply && report.killed;
         if stage == Stage::Plan {
             (record.plan, record.verdicts, record.cost) = (report.plan, report.verdicts, report.cost);
+            record.dependencies = report.dependencies;
         }
         let (phase, reason, message) = match (report.failure, record.plan.as_ref().filter(|_| record.state.is_some())) {
             (Some(why), _) => (RunPhase::Failed, why.reason, why.message),

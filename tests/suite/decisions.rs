@@ -22,6 +22,10 @@ struct Desk {
     jobs: Vec<Job>,
     /// Why pods fail, while they do.
     trouble: Option<Reason>,
+    /// What `init` resolves.
+    dependencies: Option<Digest>,
+    /// Whether plans find nothing to do.
+    is_in_step: bool,
 }
 
 fn object<K: DeserializeOwned>(name: &str, spec: Value) -> K {
@@ -71,6 +75,22 @@ impl Desk {
         self.jobs.iter().filter(|job| job.purpose == purpose).count()
     }
 
+    fn applies(&self) -> usize {
+        self.jobs.iter().filter(|job| job.stage == Stage::Apply).count()
+    }
+
+    fn why(&mut self) -> Why {
+        self.app().status.clone().unwrap().why
+    }
+
+    fn approve(&mut self) {
+        let run = self.app().status.clone().unwrap().memory.current_run.unwrap();
+        let target = json!({"kind": "Workspace", "name": "app", "uid": "app"});
+        let spec = json!({"action": "Approve", "by": "sre", "target": target, "run": run, "digest": Digest::of(&run)});
+        self.team().requests.insert(run.clone(), object(&run, spec));
+        self.after(0);
+    }
+
     /// Lets time pass, and decides until there is nothing more to do.
     fn after(&mut self, minutes: i64) {
         self.now += SignedDuration::from_mins(minutes);
@@ -115,13 +135,15 @@ impl Desk {
             Effect::Launch(launch) => {
                 let (digest, lineage) = (Digest::of(&launch.job.run), Some("lineage".into()));
                 let (text_digest, counts) = (digest.clone(), Counts { create: 1, ..Counts::default() });
+                let has_changes = !self.is_in_step;
                 let report = match self.trouble {
                     Some(reason) => Report { failure: Some(Why::new(reason, "It failed.")), ..Report::default() },
                     None => Report {
-                        plan: Some(PlanSummary { digest, text_digest, has_changes: true, counts, changes: Vec::new() }),
+                        plan: Some(PlanSummary { digest, text_digest, has_changes, counts, changes: Vec::new() }),
                         state: Some(StateIdentity { backend: "s3".into(), location: Digest::of(&"app"), lineage }),
                         cost: Some(Cost { currency: "USD".into(), monthly: 1.0, change: 1.0 }),
                         outputs: Some(Default::default()),
+                        dependencies: self.dependencies.clone().filter(|_| launch.job.stage == Stage::Plan),
                         ..Report::default()
                     },
                 };
@@ -272,4 +294,35 @@ fn a_preview_is_tried_again_after_a_pause_unless_its_own_code_failed() {
         desk.after(60);
         assert_eq!(desk.count(Purpose::Preview), plans, "{reason}");
     }
+}
+
+#[test]
+fn drift_is_corrected_unasked_only_with_the_modules_and_providers_of_the_last_good_run() {
+    let mut desk = Desk::default();
+    desk.workspace(json!({}));
+    desk.after(0);
+    let check = |desk: &mut Desk, version: &str| {
+        desk.dependencies = Some(Digest::of(&version));
+        desk.after(100);
+        (desk.why().reason, desk.applies())
+    };
+    // The first Run's runner did not say what it had resolved.
+    assert_eq!(check(&mut desk, "5.0"), (Reason::Applied, 2));
+    assert_eq!(check(&mut desk, "5.0"), (Reason::Applied, 3));
+
+    assert_eq!(check(&mut desk, "5.1"), (Reason::ApprovalNeeded, 3));
+    assert_says(&desk.why().message, &["correction of drift", "Pin each module's version"]);
+    desk.approve();
+    assert_eq!((desk.why().reason, desk.applies()), (Reason::Applied, 4));
+
+    // A version that changes nothing is taken up.
+    desk.is_in_step = true;
+    assert_eq!(check(&mut desk, "5.2"), (Reason::Applied, 4));
+    desk.is_in_step = false;
+    assert_eq!(check(&mut desk, "5.2"), (Reason::Applied, 5));
+
+    desk.dependencies = Some(Digest::of(&"5.3"));
+    desk.app().spec.source.path = serde_json::from_value(json!("moved")).unwrap();
+    desk.after(0);
+    assert_eq!((desk.why().reason, desk.applies()), (Reason::Applied, 6));
 }
