@@ -6,7 +6,7 @@ use jiff::SignedDuration;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use super::course::Case;
-use super::{errands, holds, request};
+use super::{errands, holds, request, succession};
 use crate::api::*;
 
 /// Stored times lose their fraction of a second, so this is at least five.
@@ -115,6 +115,8 @@ pub(super) fn lacking(case: &Case, run: &Run, record: &RunRecord) -> Option<Why>
         "its state has been replaced by one of another lineage".into()
     } else if member.memory.apply_was_killed {
         "the last apply was killed, and may have created things that its state lacks".into()
+    } else if let Some(doubt) = succession::doubt(case, counts) {
+        doubt
     } else if run.spec.purpose == Purpose::Drift && dependencies.is_some_and(|(last, now)| last != now) {
         "a remote module, a provider or a mounted ConfigMap has changed since its last good Run, with no commit. Pin \
          each module's version, commit .terraform.lock.hcl, and give a changed ConfigMap a new name"

@@ -34,6 +34,7 @@ mod run;
 mod shares;
 mod stage;
 mod start;
+mod succession;
 mod sweep;
 mod variable_set;
 mod workspace;

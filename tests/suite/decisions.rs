@@ -6,12 +6,14 @@ use jiff::{SignedDuration, Timestamp};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use stepwell::api::*;
-use stepwell::decide::{self, Effect, Ending, Leftover, Policy, PullRequest, Snapshot, World};
+use stepwell::decide::{self, Effect, Ending, Leftover, Object, Policy, PullRequest, Role, Snapshot, World};
 use stepwell::report::{Job, Report};
 
 use crate::world::actor::assert_says;
 
 const TEAM: &str = "team";
+/// The name and UID of a Secret of published outputs.
+const PUBLISHED: &str = "db";
 const REPOSITORY: &str = "https://git.example.com/infra.git";
 
 #[derive(Default)]
@@ -73,6 +75,11 @@ impl Desk {
 
     fn count(&self, purpose: Purpose) -> usize {
         self.jobs.iter().filter(|job| job.purpose == purpose).count()
+    }
+
+    fn published_by(&mut self, workspace: &str) {
+        let secret = Object { version: format!("{PUBLISHED}/1"), role: Role::Published(workspace.into()) };
+        self.team().secrets.insert(PUBLISHED.into(), secret);
     }
 
     fn applies(&self) -> usize {
@@ -142,7 +149,7 @@ impl Desk {
                         plan: Some(PlanSummary { digest, text_digest, has_changes, counts, changes: Vec::new() }),
                         state: Some(StateIdentity { backend: "s3".into(), location: Digest::of(&"app"), lineage }),
                         cost: Some(Cost { currency: "USD".into(), monthly: 1.0, change: 1.0 }),
-                        outputs: Some(Default::default()),
+                        outputs: Some(Outputs { written_to: vec![PUBLISHED.into()], ..Outputs::default() }),
                         dependencies: self.dependencies.clone().filter(|_| launch.job.stage == Stage::Plan),
                         ..Report::default()
                     },
@@ -325,4 +332,18 @@ fn drift_is_corrected_unasked_only_with_the_modules_and_providers_of_the_last_go
     desk.app().spec.source.path = serde_json::from_value(json!("moved")).unwrap();
     desk.after(0);
     assert_eq!((desk.why().reason, desk.applies()), (Reason::Applied, 6));
+}
+
+#[test]
+fn a_first_plan_that_creates_waits_if_it_takes_over_the_outputs_of_another_name() {
+    for (publisher, reason, applies) in [("app", Reason::Applied, 1), ("old", Reason::ApprovalNeeded, 0)] {
+        let mut desk = Desk::default();
+        desk.published_by(publisher);
+        desk.workspace(json!({"outputs": {"secretName": PUBLISHED}}));
+
+        desk.after(0);
+
+        assert_eq!((desk.why().reason, desk.applies()), (reason, applies));
+        assert_eq!(desk.why().message.contains("Secret db over from Workspace old"), applies == 0);
+    }
 }
