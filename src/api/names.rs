@@ -73,6 +73,11 @@ pub fn volume(run: &RunSpec) -> String {
     format!("{}-{}{OWN_SUFFIX}", stem(&run.workspace, &run.workspace_uid), shape.prefix(4))
 }
 
+/// Whether a snapshot's claim is this Workspace's, and not an earlier namesake's. The name tells where no label does.
+pub fn is_volume_of(key: &str, workspace: &str, uid: &str) -> bool {
+    key.strip_prefix(AWAY).unwrap_or(key).starts_with(&format!("{}-", stem(workspace, uid)))
+}
+
 /// No object's name holds a colon, so nothing that a team makes can pass for what is in the platform's namespace.
 const AWAY: &str = "platform:";
 

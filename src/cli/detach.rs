@@ -3,18 +3,34 @@
 use anyhow::{Result, bail};
 use futures::{StreamExt, stream};
 use k8s_openapi::api::coordination::v1::Lease;
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
 use kube::api::{DeleteParams, ListParams, Patch, PatchParams};
-use kube::core::PartialObjectMeta;
-use kube::{Api, Client, ResourceExt};
+use kube::core::ObjectMeta;
+use kube::{Api, Client, Resource, ResourceExt};
+use serde::Deserialize;
 use serde_json::json;
 
 use super::connection::{AT_ONCE, Connection};
 use super::{doctor, terminal};
-use crate::api::{Workspace, names};
+use crate::api::{Stage, Workspace, names};
+use crate::cluster::keep_claim;
 
 const PAGE: u32 = 500;
 
-type Held = PartialObjectMeta<Workspace>;
+/// As little of a Workspace as is needed, so that one of any version can be read.
+#[derive(Clone, Debug, Deserialize, Resource)]
+#[resource(inherit = Workspace)]
+struct Held {
+    metadata: ObjectMeta,
+    #[serde(default)]
+    status: Remembered,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Remembered {
+    unsaved_state: bool,
+}
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -32,6 +48,13 @@ pub async fn run(connection: &Connection, options: Options) -> Result<()> {
     }
     let (workspaces, mut page) = (Api::<Held>::all(client.clone()), ListParams::default().limit(PAGE));
     let (mut freed, mut failure) = (0, None);
+    // An apply that outlives the operator may yet fail to save its state, and nothing would record that.
+    let applies = ListParams::default().labels(&format!("{}={}", names::STAGE_LABEL, Stage::Apply));
+    for pod in Api::<Pod>::all(client.clone()).list_metadata(&applies).await? {
+        if let Some(uid) = pod.labels().get(names::WORKSPACE_UID_LABEL) {
+            failure = keep_claims(client, uid).await.err().or(failure);
+        }
+    }
     // With no definition there is no Workspace.
     while let Some(list) = unless_gone(workspaces.list(&page).await)? {
         let held = list.items.into_iter().filter(|it| it.finalizers().iter().any(|it| it == names::FINALIZER));
@@ -55,10 +78,22 @@ pub async fn run(connection: &Connection, options: Options) -> Result<()> {
 
 /// It fails if the Workspace has changed since it was listed, rather than drop another's new finalizer.
 async fn free(client: &Client, workspace: Held) -> kube::Result<()> {
+    if workspace.status.unsaved_state {
+        keep_claims(client, &workspace.uid().unwrap_or_default()).await?;
+    }
     let others: Vec<_> = workspace.finalizers().iter().filter(|it| *it != names::FINALIZER).collect();
     let patch = json!({"metadata": {"resourceVersion": workspace.resource_version(), "finalizers": others}});
     let api = Api::<Held>::namespaced(client.clone(), &workspace.namespace().unwrap_or_default());
     unless_gone(api.patch(&workspace.name_any(), &PatchParams::default(), &Patch::Merge(patch)).await).map(drop)
+}
+
+/// A Workspace with a Provider has its claims in the platform's namespace.
+async fn keep_claims(client: &Client, uid: &str) -> kube::Result<()> {
+    let labelled = ListParams::default().labels(&names::of_workspace(uid));
+    for claim in Api::<PersistentVolumeClaim>::all(client.clone()).list_metadata(&labelled).await? {
+        unless_gone(keep_claim(client, &claim.namespace().unwrap_or_default(), &claim.name_any()).await)?;
+    }
+    Ok(())
 }
 
 fn unless_gone<T>(answer: kube::Result<T>) -> kube::Result<Option<T>> {

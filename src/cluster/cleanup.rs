@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::{Pod, ServiceAccount};
 use k8s_openapi::api::rbac::v1::{Role, RoleBinding};
 use kube::api::{DeleteParams, ListParams, Patch, PatchParams};
 use kube::core::{DeserializeGuard, PartialObjectMeta};
-use kube::{Api, ResourceExt};
+use kube::{Api, Client, ResourceExt};
 use serde_json::json;
 
 use super::kinds::{self, Cached, SecretMeta, VolumeMeta};
@@ -18,6 +18,13 @@ use crate::decide::{Leftover, PodState, Snapshot, StageRef};
 
 /// How long the kubelet may take to say that a container runs.
 const KUBELET_LAG: Duration = Duration::from_secs(4);
+
+/// Takes its Workspace's UID off a claim that may hold the only copy of a state. Sweeps and the manual's command for
+/// removal select by that label.
+pub async fn keep_claim(client: &Client, namespace: &str, name: &str) -> kube::Result<VolumeMeta> {
+    let patch = Patch::Merge(json!({"metadata": {"labels": {names::WORKSPACE_UID_LABEL: null}}}));
+    Api::<VolumeMeta>::namespaced(client.clone(), namespace).patch(name, &PatchParams::default(), &patch).await
+}
 
 impl Namespace {
     pub(super) async fn delete_leftover(&self, kind: Leftover, name: &str) -> Result<(), Error> {
@@ -32,10 +39,11 @@ impl Namespace {
 
     /// The Run that made the volume needless may be long past, if the watches lag.
     async fn delete_idle_volume(&self, key: &str) -> Result<(), Error> {
-        let owner = |it: &Snapshot| Some(it.volumes.get(key)?.own()?.workspace.clone());
+        let owner = |it: &Snapshot| Some(it.volumes.get(key)?.own_or_kept()?.workspace.clone());
         let Some(workspace) = self.cache.world().namespaces.get(&self.name).and_then(owner) else { return Ok(()) };
-        let live = self.read::<StoredWorkspace>(&workspace).await?.and_then(|it| it.workspace.status);
-        if live.is_some_and(|it| !it.memory.needs_volume()) {
+        let live = self.read::<StoredWorkspace>(&workspace).await?.map(|it| it.workspace);
+        let live = live.filter(|it| names::is_volume_of(key, &workspace, &it.uid().unwrap_or_default()));
+        if live.and_then(|it| it.status).is_some_and(|it| !it.memory.needs_volume()) {
             self.delete_cached::<VolumeMeta>(key).await?;
         }
         Ok(())
@@ -164,13 +172,8 @@ impl Namespace {
         }
         for key in self.made_for::<VolumeMeta>(uid).await? {
             if keep_volume {
-                // It holds the only copy of a state. Without this label no sweep takes it.
-                let patch = Patch::Merge(json!({"metadata": {"labels": {names::WORKSPACE_UID_LABEL: null}}}));
                 let (namespace, name) = self.locate(&key);
-                Api::<VolumeMeta>::namespaced(self.client.clone(), &namespace)
-                    .patch(&name, &PatchParams::default(), &patch)
-                    .await?;
-                self.cache.remove::<VolumeMeta>(&namespace, &name);
+                self.cache.learn(keep_claim(&self.client, &namespace, &name).await?);
             } else {
                 self.delete_cached::<VolumeMeta>(&key).await?;
             }

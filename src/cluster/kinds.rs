@@ -73,7 +73,7 @@ cached! {
     core::Pod => pods: Pod = pod, ROAMS;
     SecretMeta => secrets: Object = object, ON_DEMAND, ROAMS;
     ConfigMapMeta => config_maps: Object = object, ON_DEMAND;
-    VolumeMeta => volumes: Object = object, ROAMS;
+    VolumeMeta => volumes: Object = volume, ROAMS;
     NamespacedValidatingPolicy => policies: Policy = policy;
     PolicyException => exceptions: Policy = policy, SHARED;
 }
@@ -196,6 +196,15 @@ fn object<K>(object: PartialObjectMeta<K>) -> Object {
         Role::Other
     };
     Object { version: Origin::version_of(metadata), role }
+}
+
+fn volume(mut claim: VolumeMeta) -> Object {
+    let labels = claim.metadata.labels.get_or_insert_default();
+    let is_kept = labels.entry(names::WORKSPACE_UID_LABEL.into()).or_default().is_empty();
+    match object(claim) {
+        Object { version, role: Role::Own(own) } if is_kept => Object { version, role: Role::Kept(own) },
+        other => other,
+    }
 }
 
 pub(super) fn label<'a>(metadata: &'a ObjectMeta, key: &str) -> Option<&'a str> {

@@ -26,6 +26,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use cache::Cache;
+pub use cleanup::keep_claim;
 pub use lease::Lease;
 pub use watch::watch_all;
 

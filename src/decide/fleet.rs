@@ -5,8 +5,8 @@ use std::collections::HashMap;
 
 use kube::ResourceExt;
 
-use super::Pass;
 use super::member::{Common, Member};
+use super::{Pass, succession};
 use crate::api::*;
 use crate::graph::{self, Graph};
 
@@ -26,6 +26,8 @@ pub(super) struct Fleet<'a> {
     pub pipelines: Vec<Pipeline<'a>>,
     /// The live pods, by their Workspace's name. An earlier Workspace of that name may have left one.
     pub live_pods: HashMap<&'a str, &'a str>,
+    /// For a member, a claim with an unsaved state that an earlier Workspace of its name has left.
+    pub kept_claims: HashMap<usize, &'a str>,
 }
 
 #[derive(Clone, PartialEq)]
@@ -140,7 +142,9 @@ impl<'a> Fleet<'a> {
             order: Vec::new(),
             pipelines: snapshot.rollouts.iter().map(|(name, rollout)| Pipeline::new(pass, name, rollout)).collect(),
             live_pods: live.map(|(name, pod)| (pod.own.workspace.as_str(), name.as_str())).collect(),
+            kept_claims: HashMap::new(),
         };
+        fleet.kept_claims = succession::kept_claims(pass, &fleet);
         let too_many = (fleet.members.len() > MOST_WORKSPACES).then(|| {
             let message = format!("A namespace may hold {MOST_WORKSPACES} Workspaces. Move some to another.");
             Place::Nowhere(Why::new(Reason::TooLarge, message))

@@ -5,10 +5,10 @@ use std::collections::hash_map::Entry;
 
 use jiff::SignedDuration;
 
-use super::Role;
 use super::course::Case;
 use super::fleet::{Fleet, Place, StepId};
 use super::goal::Standings;
+use super::{Role, succession};
 use crate::api::*;
 
 #[derive(Clone)]
@@ -110,7 +110,7 @@ pub(super) fn needs_a_person(case: &Case) -> Option<Hold> {
             Reason::Destroyed,
             "Its infrastructure was partly destroyed. stepwell destroy finishes that, and stepwell run creates it again.",
         ),
-        None => stopped?.why.clone(),
+        None => succession::unsaved_state(case).or_else(|| Some(stopped?.why.clone()))?,
     };
     Some(Hold { why, from_outside: true })
 }

@@ -1,12 +1,45 @@
 //! What one Workspace leaves to another that takes its place, under a new name or under the same.
 
+use std::collections::HashMap;
+
 use super::course::Case;
+use super::fleet::Fleet;
 use super::member::Member;
 use super::{Pass, Role};
 use crate::api::*;
 
+pub(super) fn kept_claims<'a>(pass: &Pass<'a>, fleet: &Fleet) -> HashMap<usize, &'a str> {
+    let kept = pass.snapshot.volumes.iter().filter_map(|(key, claim)| {
+        let Role::Kept(own) = &claim.role else { return None };
+        let index = fleet.find(&own.workspace)?;
+        (!names::is_volume_of(key, &own.workspace, fleet.members[index].uid)).then_some((index, key.as_str()))
+    });
+    kept.collect()
+}
+
+/// The name and namespace of the claim that an earlier namesake has left.
+fn kept_claim<'a>(case: &Case<'a>) -> Option<(String, &'a str)> {
+    let (key, pass) = (*case.fleet.kept_claims.get(&case.index)?, case.pass);
+    let away = names::from_away(key, pass.namespace).map(|name| (name, pass.world.platform_namespace.as_str()));
+    away.or_else(|| Some((key.into(), pass.namespace)))
+}
+
+/// Why no change is planned. A drift check goes on, since no status would show that it is held.
+pub(super) fn unsaved_state(case: &Case) -> Option<Why> {
+    let (claim, namespace) = kept_claim(case).filter(|_| case.member.run.is_none() && !case.standing.complete)?;
+    let message = format!(
+        "An earlier Workspace of this name left claim {claim}, which may hold state that the backend did not take. Copy \
+         errored.tfstate out of it, and import what only that has with stepwell run --import. Then run: kubectl delete \
+         pvc {claim} -n {namespace}"
+    );
+    Some(Why::new(Reason::StateNotSaved, message))
+}
+
 /// Why a plan may create what an earlier Workspace has created, if so.
 pub(super) fn doubt(case: &Case, counts: Counts) -> Option<String> {
+    if let Some((claim, _)) = kept_claim(case) {
+        return Some(format!("claim {claim} may hold state that an earlier Workspace of this name could not save"));
+    }
     // The lineage cannot tell that a state is new, since most backends write an empty one during `init`.
     let is_first = case.member.memory.applied_revision.is_none() && counts.create > 0;
     let (kind, name, publisher) = is_first.then(|| taken_over(case.pass, case.member).next()).flatten()?;

@@ -87,15 +87,22 @@ fn volumes(pass: &Pass, fleet: &Fleet) {
         let started = |it: &Effect| if let Effect::Start(write, _) = it { Some(write.name.clone()) } else { None };
         starts.get_or_init(|| pass.decided.borrow().effects.iter().filter_map(started).collect()).contains(workspace)
     };
-    for (name, own) in snapshot.volumes.iter().filter_map(|(name, volume)| Some((name, volume.own()?))) {
-        let member =
-            fleet.find(&own.workspace).map(|index| &fleet.members[index]).filter(|it| it.uid == own.workspace_uid);
+    for (name, own) in snapshot.volumes.iter().filter_map(|(name, volume)| Some((name, volume.own_or_kept()?))) {
+        // An uninstall has taken its label off, so it would outlive its Workspace. The next Run makes another.
+        let is_kept = own.workspace_uid.is_empty();
+        let is_its = |it: &&Member| match is_kept {
+            true => !it.memory.unsaved_state && names::is_volume_of(name, it.name, it.uid),
+            false => it.uid == own.workspace_uid,
+        };
+        let member = fleet.find(&own.workspace).map(|index| &fleet.members[index]).filter(is_its);
         // A later Run may have been deleted by hand, with its engine at work or its state unsaved.
         let idle = member.filter(|it| it.memory.current_run.is_none() && !fleet.live_pods.contains_key(it.name));
         let last = idle.and_then(|it| it.runs.last().filter(|run| run.spec.number == it.memory.runs));
         // No pod follows a rejection or a cancel, and the plan file holds secrets. All else on the volume is a cache.
         let has_served = |run: &&Run| match &run.status {
-            Some(status) if status.phase == RunPhase::Succeeded => run.spec.placed(names::volume(&run.spec)) != *name,
+            Some(status) if status.phase == RunPhase::Succeeded => {
+                is_kept || run.spec.placed(names::volume(&run.spec)) != *name
+            }
             // Only a plan that was made, and never tried, shows that no unsaved state is there.
             Some(RunStatus { why, record, .. }) if why.reason == Reason::Cancelled => {
                 record.plan.is_some() && record.apply_started_at.is_none()

@@ -116,6 +116,13 @@ impl Object {
             _ => None,
         }
     }
+
+    pub fn own_or_kept(&self) -> Option<&Own> {
+        match &self.role {
+            Role::Own(own) | Role::Kept(own) => Some(own),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -126,6 +133,8 @@ pub enum Role {
     /// It holds the published outputs of the Workspace with this name.
     Published(String),
     Own(Box<Own>),
+    /// A claim that may hold the only copy of a state. It has lost its Workspace's UID, so that no clean-up takes it.
+    Kept(Box<Own>),
 }
 
 /// What the labels say of an object that Stepwell made.

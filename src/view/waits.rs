@@ -214,7 +214,9 @@ impl<'a> Walk<'a> {
                 match (reason, &memory.lock) {
                     (Reason::ApprovalNeeded, _) => remedy("To read and approve the plan", format!("approve {name}")),
                     (Reason::Suspended, _) => remedy("To go on", format!("resume workspace {name}")),
-                    (Reason::StateNotSaved, _) => remedy("To save the state", format!("recover {name}")),
+                    (Reason::StateNotSaved, _) if memory.unsaved_state => {
+                        remedy("To save the state", format!("recover {name}"))
+                    }
                     (Reason::StateLocked, Some(lock)) => {
                         remedy("If the lock's holder is gone", format!("unlock {name} {}", shell_word(&lock.id)))
                     }

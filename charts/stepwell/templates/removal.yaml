@@ -21,6 +21,9 @@ kind: ClusterRole
 metadata: {{- include "stepwell.removal" . | nindent 2 }}
 rules:
   - {apiGroups: [stepwell.dev], resources: [workspaces], verbs: [list, patch]}
+  # To mark the volumes that may hold the only copy of a state.
+  - {apiGroups: [""], resources: [pods], verbs: [list]}
+  - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [list, patch]}
   # To see that the operator is gone.
   - {apiGroups: [apps], resources: [deployments], verbs: [list]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [delete], resourceNames: [{{ .Release.Name }}]}

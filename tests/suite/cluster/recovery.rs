@@ -99,7 +99,7 @@ fn state_that_could_not_be_saved_stops_further_runs_until_it_is_recovered() {
 #[ignore = "needs the local cluster; run make test"]
 fn state_that_could_not_be_saved_is_kept_even_if_its_workspace_was_torn_out_during_the_apply() {
     let world = World::new();
-    world.push_roots(&["app"]);
+    let commit = world.push_roots(&["app"]);
     let applying = world.state.hold("app", Op::ApplyLock);
     world.alone("app", json!({}));
     applying.wait();
@@ -112,4 +112,13 @@ fn state_that_could_not_be_saved_is_kept_even_if_its_workspace_was_torn_out_duri
     world.until("its Run is swept away", || world.list("Run").is_empty());
     let claims = world.list("PersistentVolumeClaim");
     assert_eq!(Vec::from_iter(claims.iter().map(|it| &it["metadata"]["deletionTimestamp"])), [&Value::Null]);
+
+    // A namesake would create the same resources again.
+    let claim = claims[0]["metadata"]["name"].as_str().unwrap();
+    world.state.accept_writes("app");
+    world.alone("app", json!({}));
+    assert_says(&world.until_reason("app", "StateNotSaved"), &[&format!("kubectl delete pvc {claim}")]);
+    assert!(world.list("Run").is_empty());
+    world.delete("PersistentVolumeClaim", claim);
+    world.until_applied("app", &commit);
 }

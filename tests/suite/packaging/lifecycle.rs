@@ -18,15 +18,18 @@ fn applies_outlive_upgrade_and_removal_and_nothing_is_left_stuck() {
     assert!(std::env::var_os("STEPWELL_ALONE").is_some(), "this uninstalls Stepwell: run make test TEST=lifecycle");
     let (world, leaving) = (World::new(), World::new());
     let release = Release::found(&world);
-    leaving.push_roots(&["doomed"]);
+    leaving.push_roots(&["doomed", "unsaved"]);
     world.push_roots(&["app"]);
     let destroy = json!({"projectRef": null, "deletionPolicy": "Destroy"});
     leaving.workspace("doomed", "dev", destroy.clone());
+    leaving.state.refuse_writes("unsaved");
+    leaving.workspace("unsaved", "dev", json!({"projectRef": null}));
 
     let applies = world.state.hold("app", Op::Write);
     world.workspace("app", "dev", destroy);
     applies.wait();
     leaving.until_status("doomed", "phase", "Applied");
+    leaving.until_status("unsaved", "reason", "StateNotSaved");
     upgrade_to_a_later_version(&world, &release);
     applies.release();
     world.until_status("app", "phase", "Applied");
@@ -43,6 +46,7 @@ fn applies_outlive_upgrade_and_removal_and_nothing_is_left_stuck() {
     release.helm(&["uninstall", "stepwell"]);
 
     assert!(!is_held(&world));
+    assert_eq!([spared(&world), spared(&leaving)], [["app"], ["unsaved"]]);
     only_the_definitions_and_their_guards_stay(&world);
     leaving.delete("Namespace", &leaving.namespace);
     applies.release();
@@ -54,8 +58,16 @@ fn applies_outlive_upgrade_and_removal_and_nothing_is_left_stuck() {
 
     world.until_status("app", "appliedRevision", commit.as_str());
     world.until("the finalizer is back", || is_held(&world));
+    world.until("the volume that was spared has served", || spared(&world).is_empty());
     assert_eq!((world.versions("app"), world.pods().len()), (vec!["v0".into(), "v1".into()], 4));
     assert!(row(&world.admin().stepwell(&["doctor"]), "Definitions").starts_with("ok"));
+}
+
+/// The Workspaces whose volumes the manual's command for removal would not select.
+fn spared(world: &World) -> Vec<String> {
+    let labels = world.list("PersistentVolumeClaim").into_iter().map(|mut it| it["metadata"]["labels"].take());
+    let spared = labels.filter(|it| it["stepwell.dev/workspace-uid"].is_null());
+    spared.map(|it| it["stepwell.dev/workspace"].as_str().unwrap().into()).collect()
 }
 
 fn is_held(world: &World) -> bool {

@@ -14,14 +14,14 @@ use super::stories::{EVERY_FOLDER, NOTHING, fleet};
 
 impl Simulation {
     /// Pushes a commit, and returns the pod whose engine has begun to apply it.
-    fn until_applying(&mut self) -> String {
+    pub fn until_applying(&mut self) -> String {
         self.cluster().push(EVERY_FOLDER, Flaw::None);
         self.interleave(Until::EngineRuns(Stage::Apply), 0);
         self.settle(false);
         self.cluster().nodes.processes.iter().find(|(_, process)| process.has_engine()).unwrap().0.clone()
     }
 
-    fn standing<const N: usize>(&self) -> [bool; N] {
+    pub fn standing<const N: usize>(&self) -> [bool; N] {
         assert_eq!(self.cluster().broken, None);
         std::array::from_fn(|member| self.cluster().state(member).stands)
     }

@@ -285,8 +285,12 @@ impl Client {
     }
 
     async fn delete_idle_volume(&self, name: &str) {
-        let owner = self.cluster.borrow().api.get::<Volume>(name).and_then(|it| Some(it.own()?.workspace.clone()));
-        let is_idle = |it: &Workspace| it.status.as_ref().is_some_and(|it| !it.memory.needs_volume());
+        let owner =
+            self.cluster.borrow().api.get::<Volume>(name).and_then(|it| Some(it.own_or_kept()?.workspace.clone()));
+        let is_idle = |it: &Workspace| {
+            names::is_volume_of(name, &it.name_any(), &it.uid().unwrap())
+                && it.status.as_ref().is_some_and(|it| !it.memory.needs_volume())
+        };
         if let Some(owner) = owner
             && self.read::<Workspace>(&owner).await.is_none_or(|it| !is_idle(&it))
         {
@@ -347,7 +351,6 @@ impl Client {
         let is_its = |object: &Object| object.own().is_some_and(|own| own.workspace_uid == uid);
         for (name, _) in self.list::<Volume>(is_its).await {
             match keep_volume {
-                // Without its label no watch sees it.
                 true => self.about::<Volume, _>(&name, |cluster| cluster.keep_volume(&name)).await,
                 false => self.delete(Leftover::Volume, &name).await,
             }

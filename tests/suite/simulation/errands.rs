@@ -59,9 +59,11 @@ impl Cluster {
         Some(())
     }
 
-    /// Frees locks, recovers states, and runs what was cancelled or destroyed.
+    /// Frees locks, recovers states, deletes kept volumes, and runs what was cancelled or destroyed.
     pub fn attend(&mut self) {
         let version = self.api.version;
+        let kept = self.api.objects.volumes.iter().filter(|(_, volume)| volume.own().is_none());
+        kept.map(|(name, _)| name.clone()).collect::<Vec<_>>().iter().for_each(|name| self.delete_volume(name));
         for member in 0..self.fleet.members.len() {
             self.remedy(member).and_then(|errand| self.order(errand, member));
         }

@@ -31,3 +31,5 @@ pub mod histories;
 mod random;
 #[cfg(test)]
 mod stories;
+#[cfg(test)]
+mod succession_stories;

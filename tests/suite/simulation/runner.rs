@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use stepwell::api::*;
-use stepwell::decide::{Object, Pod, PodState, Role};
+use stepwell::decide::{Object, Own, Pod, PodState, Role};
 use stepwell::report::{Job, Report};
 
 use super::api::{ConfigMap, Secret, Volume};
@@ -139,7 +139,11 @@ impl Cluster {
 
     pub fn keep_volume(&mut self, name: &str) {
         self.reach("a volume outlives its Workspace", true);
-        self.api.remove::<Volume>(name);
+        self.api.edit::<Volume>(name, |volume| {
+            if let Some(own) = volume.own().cloned() {
+                volume.role = Role::Kept(Box::new(Own { workspace_uid: String::new(), ..own }));
+            }
+        });
     }
 
     pub fn can_move(&self, name: &str) -> bool {

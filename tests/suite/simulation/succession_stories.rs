@@ -1,0 +1,55 @@
+//! A Workspace that comes after another one, or after someone else's engine.
+
+use stepwell::api::Reason;
+
+use super::errands::Errand;
+use super::fleet::Manifest;
+use super::scheduler::Simulation;
+use super::stories::fleet;
+
+impl Simulation {
+    /// One member, whose backend has refused the state of commit 1. Also gives its volume's name.
+    fn with_unsaved_state() -> (Self, String) {
+        let mut story = Self::at_rest(fleet(&[0]));
+        let pod = story.until_applying();
+        story.after(|cluster| cluster.nodes.processes.get_mut(&pod).unwrap().is_refused = true);
+        let volume = story.cluster().api.objects.volumes.keys().next().unwrap().clone();
+        (story, volume)
+    }
+
+    fn message(&self, member: usize) -> String {
+        self.cluster().workspace(member).unwrap().status.as_ref().unwrap().why.message.clone()
+    }
+}
+
+#[test]
+fn an_unsaved_state_holds_a_namesake_until_its_volume_is_deleted() {
+    let (mut story, volume) = Simulation::with_unsaved_state();
+    story.after(|cluster| cluster.delete(Manifest::Workspace(0)));
+    assert!(story.cluster().workspace(0).is_none());
+
+    story.after(|cluster| cluster.apply(Manifest::Workspace(0)));
+    story.wait(3600);
+    assert_eq!((story.reason(0), story.planned(0)), (Reason::StateNotSaved, vec![1]));
+    assert!(story.message(0).ends_with(&format!("kubectl delete pvc {volume} -n team")), "{}", story.message(0));
+
+    story.after(|cluster| cluster.order(Errand::Run, 0));
+    assert_eq!((story.reason(0), story.applied(0)), (Reason::ApprovalNeeded, vec![1]));
+
+    story.after(|cluster| cluster.delete_volume(&volume));
+    story.wait(6);
+    assert_eq!((story.reason(0), story.applied(0)), (Reason::Applied, vec![1, 1]));
+}
+
+#[test]
+fn a_volume_that_an_uninstall_has_kept_is_recovered_from_and_only_then_removed() {
+    let (mut story, volume) = Simulation::with_unsaved_state();
+    story.after(|cluster| cluster.keep_volume(&volume));
+    story.after(|cluster| cluster.order(Errand::Unlock(false), 0));
+    assert!(story.message(0).contains("stepwell recover"), "{}", story.message(0));
+
+    story.after(|cluster| cluster.order(Errand::Recover, 0));
+
+    assert_eq!((story.reason(0), story.applied(0)), (Reason::Applied, vec![1]));
+    assert!(story.cluster().api.objects.volumes.values().all(|it| it.own().is_some()));
+}
