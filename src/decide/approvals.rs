@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use jiff::SignedDuration;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
+use super::claims::Claims;
 use super::course::Case;
 use super::{errands, holds, request, succession};
 use crate::api::*;
@@ -97,7 +98,8 @@ pub(super) fn just_waived(case: &Case, run: &Run, record: &mut RunRecord, is_lac
     (!case.pass.has_lasted(record.waived_at.as_ref()?.0, QUIET)).then(|| Why::new(Reason::WaitingForQuiet, message))
 }
 
-pub(super) fn lacking(case: &Case, run: &Run, record: &RunRecord) -> Option<Why> {
+/// `claims` is absent for an apply that has passed the gates, and so has claimed its state.
+pub(super) fn lacking(case: &Case, run: &Run, record: &RunRecord, claims: Option<&Claims>) -> Option<Why> {
     let Case { member, pass, .. } = *case;
     let (quorums, counts) = (quorums(case), record.plan.as_ref().map(|plan| plan.counts).unwrap_or_default());
     let unmet = quorums.iter().find(|quorum| quorum.given(pass.namespace, record) < quorum.needed);
@@ -115,7 +117,8 @@ pub(super) fn lacking(case: &Case, run: &Run, record: &RunRecord) -> Option<Why>
         "its state has been replaced by one of another lineage".into()
     } else if member.memory.apply_was_killed {
         "the last apply was killed, and may have created things that its state lacks".into()
-    } else if let Some(doubt) = succession::doubt(case, counts) {
+    } else if let Some(doubt) = succession::doubt(case, counts).or_else(|| claims?.doubt(case, record.state.as_ref()?))
+    {
         doubt
     } else if run.spec.purpose == Purpose::Drift && dependencies.is_some_and(|(last, now)| last != now) {
         "a remote module, a provider or a mounted ConfigMap has changed since its last good Run, with no commit. Pin \

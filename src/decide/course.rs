@@ -1,16 +1,14 @@
 //! What each member would do next, before steps and limits have their say.
 
-use std::cell::OnceCell;
-
+use super::claims::Claims;
 use super::fleet::{Fleet, Pipeline, PipelineStep};
-use super::gates::{self, Claims};
 use super::goal::{Goal, Standing, Standings};
 use super::holds::{self, Hold, Steps, refused};
 use super::member::Member;
 use super::policies::Selected;
 use super::promotion::Inputs;
 use super::run::{self, Progress};
-use super::{Effect, Pass, drift, errands};
+use super::{Effect, Pass, drift, errands, gates};
 use crate::api::*;
 
 /// One member, with all that bears on it.
@@ -98,13 +96,13 @@ impl Course {
 
 pub(super) fn of_all(pass: &Pass, fleet: &Fleet, standings: &Standings, inputs: &[Inputs]) -> Vec<Course> {
     let steps = Steps::gather(fleet, standings);
-    let claims = OnceCell::new();
+    let claims = Claims::new(pass, fleet);
     (0..fleet.members.len())
         .map(|index| of(&Case::new(pass, fleet, standings, inputs, index), &steps, &claims))
         .collect()
 }
 
-fn of<'a>(case: &Case<'a>, steps: &Steps, claims: &OnceCell<Claims<'a>>) -> Course {
+fn of(case: &Case, steps: &Steps, claims: &Claims) -> Course {
     let Case { pass, member, standing, .. } = *case;
     let why_not_yet = || match &standing.goal {
         Goal::Known(_) => holds::first(case, steps),
@@ -121,10 +119,8 @@ fn of<'a>(case: &Case<'a>, steps: &Steps, claims: &OnceCell<Claims<'a>>) -> Cour
 
     if let Some(run) = member.run {
         let mut progress = run::follow(case, run);
-        let course = (progress.phase == RunPhase::Planned).then(|| {
-            let claims = claims.get_or_init(|| Claims::gather(pass, case.fleet));
-            gates::judge(case, run, &mut progress, claims, why_not_yet)
-        });
+        let course =
+            (progress.phase == RunPhase::Planned).then(|| gates::judge(case, run, &mut progress, claims, why_not_yet));
         let course = course.filter(|_| !progress.phase.is_over()).map(|hold| wanting(Intent::Apply, hold));
         return Course { run: Some(Box::new(progress)), ..course.unwrap_or_default() };
     }

@@ -6,8 +6,8 @@ use std::collections::HashMap;
 use jiff::{SignedDuration, Timestamp};
 use kube::ResourceExt;
 
+use super::claims::Claims;
 use super::course::Case;
-use super::fleet::Fleet;
 use super::holds::{self, Hold};
 use super::run::{self, Progress};
 use super::{Pass, approvals, drift, policies};
@@ -27,7 +27,7 @@ pub(super) fn judge(
         progress.end(phase, why, case.pass.now);
         return None;
     }
-    let lacking = approvals::lacking(case, run, &progress.record);
+    let lacking = approvals::lacking(case, run, &progress.record, Some(claims));
     let just_waived = approvals::just_waived(case, run, &mut progress.record, lacking.is_some());
     // Nobody should be asked to approve what the platform would not run.
     let first = case.member.oversight.denial.clone().or_else(|| holds::suspended(case)).or(lacking);
@@ -45,7 +45,7 @@ pub(super) fn have_closed(case: &Case, run: &Run, stage: Stage, record: &RunReco
     let has_rails = !run.spec.guardrails.is_empty() || oversight.rails.iter().next().is_some();
     let is_late = applies && is_delayed;
     let is_rejudged = || (has_rails || is_late) && run::policies_changed(case, run).is_some();
-    let objection = || approvals::lacking(case, run, record).or_else(|| oversight.rails.objection(record));
+    let objection = || approvals::lacking(case, run, record, None).or_else(|| oversight.rails.objection(record));
     let is_past_its_time = || case.pass.reached(expiry(case, record)) || outside_window(case, record).is_some();
     !run.spec.purpose.is_repair()
         && (is_rejudged() || (has_rails && applies && objection().is_some()) || (is_late && is_past_its_time()))
@@ -139,42 +139,5 @@ impl Windows {
         let lists = [&project.spec.windows[..], step.map(|step| &step.windows[..]).unwrap_or_default()];
         let key = (project.name_any(), step.map(|step| step.name.clone()));
         self.0.borrow_mut().entry(key).or_insert_with(|| schedule::closed_until(&lists, now)).clone()
-    }
-}
-
-/// Who manages each state in the cluster: the first to have claimed it.
-pub(super) struct Claims<'a>(HashMap<&'a Digest, (Timestamp, &'a str, &'a str)>);
-
-impl<'a> Claims<'a> {
-    pub fn gather(pass: &Pass<'a>, fleet: &'a Fleet) -> Self {
-        let here = fleet.members.iter().map(|member| (pass.namespace, member.name, &*member.memory));
-        let elsewhere = pass.world.namespaces.iter().filter(|(namespace, _)| *namespace != pass.namespace);
-        let elsewhere = elsewhere.flat_map(|(namespace, snapshot)| {
-            let workspaces = snapshot.workspaces.iter();
-            workspaces.filter_map(|(name, it)| Some((namespace.as_str(), name.as_str(), &it.status.as_ref()?.memory)))
-        });
-        let mut first = HashMap::new();
-        for (namespace, name, memory) in here.chain(elsewhere) {
-            if let Some(claim) = &memory.state {
-                let claimant = (claim.since.0, namespace, name);
-                let known = first.entry(&claim.identity.location).or_insert(claimant);
-                *known = claimant.min(*known);
-            }
-        }
-        Self(first)
-    }
-
-    fn rival(&self, case: &Case, state: &StateIdentity) -> Option<Why> {
-        let who = match *self.0.get(&state.location)? {
-            (_, namespace, _) if namespace != case.pass.namespace => "A Workspace in another namespace".to_owned(),
-            (_, _, name) if name != case.member.workspace.name_any() => format!("Workspace {name}"),
-            _ => return None,
-        };
-        let message = format!(
-            "{who} already manages this {} state, and each would undo the other's work. Give this one its own, through \
-             terraform.backend.config or terraform.workspace.",
-            state.backend
-        );
-        Some(Why::new(Reason::StateShared, message))
     }
 }

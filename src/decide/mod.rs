@@ -6,6 +6,7 @@
 mod admission;
 mod amended;
 mod approvals;
+mod claims;
 mod conditions;
 mod course;
 mod drift;

@@ -347,3 +347,26 @@ fn a_first_plan_that_creates_waits_if_it_takes_over_the_outputs_of_another_name(
         assert_eq!(desk.why().message.contains("Secret db over from Workspace old"), applies == 0);
     }
 }
+
+#[test]
+fn a_state_of_anothers_lineage_at_another_address_needs_approval_until_it_is_applied_once() {
+    let mut desk = Desk::default();
+    desk.workspace(json!({}));
+    desk.after(0);
+    let mut first = desk.app().clone();
+    first.status.as_mut().unwrap().memory.state.as_mut().unwrap().identity.location = Digest::of(&"alias");
+    let mut desk = Desk { is_in_step: true, ..Desk::default() };
+    desk.world.namespaces.entry("other".into()).or_default().workspaces.insert("first".into(), first.into());
+    desk.workspace(json!({}));
+
+    // Nobody has approved an empty plan, so it settles nothing.
+    desk.after(1);
+    desk.is_in_step = false;
+    desk.after(100);
+    assert_eq!((desk.why().reason, desk.applies()), (Reason::ApprovalNeeded, 0));
+    assert_says(&desk.why().message, &["a Workspace in another namespace", "same lineage"]);
+
+    desk.approve();
+    desk.after(100);
+    assert_eq!((desk.why().reason, desk.applies()), (Reason::Applied, 2));
+}
