@@ -225,7 +225,7 @@ pub struct RunRecord {
     /// Who rejected it.
     #[serde(skip_serializing_if = "is_default")]
     pub rejection: Option<Signature>,
-    /// Whether the apply ended with no chance to save its state.
+    /// Whether the apply ended with no chance to save its state. For an unlock, whether the lock's holder may have.
     #[serde(skip_serializing_if = "is_default")]
     pub killed: bool,
     /// Who cancelled the Run.

@@ -49,6 +49,7 @@ fn learn(memory: &mut Memory, run: &Run, status: &RunStatus, settings: &Settings
         memory.errand.take_if(|errand| is_this(errand) && errands::is_settled(run, status));
     }
     if purpose.is_repair() {
+        memory.apply_was_killed |= purpose == Purpose::Unlock && record.killed;
         if status.phase == RunPhase::Succeeded {
             // What stood in the way is gone, so the next Run need not wait its turn.
             (memory.lock, memory.failure) = (None, None);

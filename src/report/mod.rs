@@ -152,7 +152,8 @@ pub struct Report {
     pub missing: Option<Origin>,
     /// The lock in the way, with [`Reason::StateLocked`](crate::api::Reason::StateLocked), if the backend names it.
     pub lock: Option<Lock>,
-    /// Whether the engine, or a provider, ended with no chance to save what it had done.
+    /// Whether the engine, or a provider, ended with no chance to save what it had done. For an unlock, whether the
+    /// lock's holder may have.
     pub killed: bool,
     pub plan: Option<PlanSummary>,
     /// One for each of the job's policies and Checkov scans. Judging them is the operator's part, so they never make a `failure`.

@@ -33,14 +33,16 @@ fn unlock(session: &mut Session, volume: &Volume) -> Result<(), Why> {
     // Some backends free whatever lock there is, whichever ID they are given.
     match holder(session, volume, &cli)? {
         None => drop(session.log.write(b"The state is not locked.")),
-        Some((lock, why)) if lock.id != id => {
+        Some(Holder { lock, why, .. }) if lock.id != id => {
             session.record.report.lock = Some(lock);
             return Err(failed(format!("{why} That is not {id:?}, so nothing was freed.")));
         }
-        Some(_) => {
+        Some(Holder { only_planned, .. }) => {
+            // Whoever left the lock, on a laptop or in CI, may have created things and not saved them.
+            session.record.report.killed |= !only_planned;
             let mut ended = session.run(volume, &cli, Step::Unlock(id))?;
             session.conclude(Step::Unlock(id), &mut ended)?;
-            if let Some((_, why)) = holder(session, volume, &cli)?.filter(|(lock, _)| lock.id == id) {
+            if let Some(Holder { why, .. }) = holder(session, volume, &cli)?.filter(|it| it.lock.id == id) {
                 let advice = "Check its unlock settings, or free the lock in the backend itself.";
                 return Err(failed(format!("{why} The backend took the request, and kept the lock. {advice}")));
             }
@@ -49,15 +51,22 @@ fn unlock(session: &mut Session, volume: &Volume) -> Result<(), Why> {
     Ok(())
 }
 
-/// The lock that is held, and the sentence that describes it.
-fn holder(session: &mut Session, volume: &Volume, cli: &Cli) -> Result<Option<(Lock, Why)>, Why> {
+struct Holder {
+    lock: Lock,
+    /// The sentence that describes it.
+    why: Why,
+    only_planned: bool,
+}
+
+fn holder(session: &mut Session, volume: &Volume, cli: &Cli) -> Result<Option<Holder>, Why> {
     let mut ended = session.run(volume, cli, Step::TryLock)?;
     if Step::TryLock.succeeded(ended.code) || diagnostics::got_the_lock(&ended.stderr) {
         return Ok(None);
     }
+    let only_planned = diagnostics::is_a_plans_lock(&ended.stderr);
     match (session.conclude(Step::TryLock, &mut ended), session.record.report.lock.take()) {
         (Ok(_), _) => Ok(None),
-        (Err(why), Some(lock)) => Ok(Some((lock, why))),
+        (Err(why), Some(lock)) => Ok(Some(Holder { lock, why, only_planned })),
         (Err(why), None) if why.reason == Reason::StateLocked => {
             Err(Why::new(Reason::UnlockFailed, format!("This lock cannot be freed by its ID. {why}")))
         }

@@ -137,6 +137,12 @@ pub fn lock_in(errors: &[u8], backend: Option<&str>) -> Option<Lock> {
     Diagnostic::all_in(&String::from_utf8_lossy(errors)).first()?.lock(backend)
 }
 
+/// Whether the lock in the way is known to be a plan's, which changes nothing.
+pub fn is_a_plans_lock(errors: &[u8]) -> bool {
+    let errors = String::from_utf8_lossy(errors);
+    Diagnostic::all_in(&errors).first().and_then(|error| error.field("Operation:")) == Some("OperationTypePlan")
+}
+
 /// Whether [`Step::TryLock`] had the lock, and failed only for want of anything to remove.
 pub fn got_the_lock(errors: &[u8]) -> bool {
     let errors = String::from_utf8_lossy(errors);

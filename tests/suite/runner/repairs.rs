@@ -41,7 +41,11 @@ fn lock(id: &str) -> String {
 }
 
 fn hold_lock(it: &Fixture, id: &str) {
-    let request = ["-fsS", "--noproxy", "*", "-X", "LOCK", "-d", &lock(id), &it.state.url("app")];
+    hold(it, &lock(id));
+}
+
+fn hold(it: &Fixture, lock: &str) {
+    let request = ["-fsS", "--noproxy", "*", "-X", "LOCK", "-d", lock, &it.state.url("app")];
     assert!(std::process::Command::new("curl").args(request).output().unwrap().status.success());
 }
 
@@ -60,12 +64,13 @@ fn is_kept(it: &Fixture) -> bool {
 
 fn only_the_named_lock_is_freed_though_the_backend_ignores_ids(mut it: Fixture) {
     it.module(SIMPLE);
-    unlock(&it, "gone").ok();
+    assert!(!unlock(&it, "gone").ok().report.killed);
     it.plan().ok();
     hold_lock(&it, "-held");
     let refused = unlock(&it, "earlier").fails(Reason::UnlockFailed, &["-held", "nothing was freed"]);
     assert!(it.state.is_locked("app") && refused.report.lock.unwrap().id == "-held");
-    assert_eq!(unlock(&it, "-held").ok().report.lock, None);
+    let freed = unlock(&it, "-held").ok().report;
+    assert_eq!((freed.lock, freed.killed, refused.report.killed), (None, true, false));
     assert!(!it.state.is_locked("app") && it.state.writes("app").is_empty());
     // The plan that waited is unharmed.
     it.apply().ok();
@@ -75,6 +80,9 @@ fn only_the_named_lock_is_freed_though_the_backend_ignores_ids(mut it: Fixture) 
     assert_eq!(recover(&it).fails(Reason::StateLocked, &[]).report.lock.unwrap().id, "held");
     unlock(&it, "held").ok();
     assert!(!it.state.is_locked("app") && is_kept(&it));
+
+    hold(&it, &json!({"ID": "planning", "Operation": "OperationTypePlan"}).to_string());
+    assert!(!unlock(&it, "planning").ok().report.killed);
 
     hold_lock(&it, "held");
     it.backend(

@@ -210,7 +210,7 @@ impl Cluster {
                 self.reach("a lock is freed", state.lock.is_some());
                 self.reach("a state is recovered", job.purpose == Purpose::Recover);
                 *self.state(process.member) = mended;
-                Report::default()
+                Report { killed: state.lock.is_some_and(|lock| !lock.who.ends_with("-plan")), ..Report::default() }
             }
             Err(reason) => Report { lock: state.lock, ..failure(reason) },
         }

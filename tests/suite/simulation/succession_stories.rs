@@ -5,7 +5,7 @@ use stepwell::api::Reason;
 use super::errands::Errand;
 use super::fleet::Manifest;
 use super::scheduler::Simulation;
-use super::stories::fleet;
+use super::stories::{EVERY_FOLDER, fleet};
 
 impl Simulation {
     /// One member, whose backend has refused the state of commit 1. Also gives its volume's name.
@@ -52,4 +52,18 @@ fn a_volume_that_an_uninstall_has_kept_is_recovered_from_and_only_then_removed()
 
     assert_eq!((story.reason(0), story.applied(0)), (Reason::Applied, vec![1]));
     assert!(story.cluster().api.objects.volumes.values().all(|it| it.own().is_some()));
+}
+
+#[test]
+fn the_plan_after_an_unlock_waits_unless_the_lock_was_a_plans() {
+    for (holder, reason) in [("laptop", Reason::ApprovalNeeded), ("other-plan", Reason::Applied)] {
+        let mut story = Simulation::at_rest(fleet(&[0]));
+        story.cluster().lock(0, holder);
+        story.push(EVERY_FOLDER);
+        assert_eq!(story.reason(0), Reason::StateLocked);
+
+        story.after(|cluster| cluster.order(Errand::Unlock(true), 0));
+
+        assert_eq!(story.reason(0), reason, "{holder}");
+    }
 }
