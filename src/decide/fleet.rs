@@ -28,6 +28,8 @@ pub(super) struct Fleet<'a> {
     pub live_pods: HashMap<&'a str, &'a str>,
     /// For a member, a claim with an unsaved state that an earlier Workspace of its name has left.
     pub kept_claims: HashMap<usize, &'a str>,
+    /// For a member whose deletion would destroy its infrastructure, one that waits to take that over.
+    pub heirs: HashMap<usize, usize>,
 }
 
 #[derive(Clone, PartialEq)]
@@ -143,8 +145,10 @@ impl<'a> Fleet<'a> {
             pipelines: snapshot.rollouts.iter().map(|(name, rollout)| Pipeline::new(pass, name, rollout)).collect(),
             live_pods: live.map(|(name, pod)| (pod.own.workspace.as_str(), name.as_str())).collect(),
             kept_claims: HashMap::new(),
+            heirs: HashMap::new(),
         };
         fleet.kept_claims = succession::kept_claims(pass, &fleet);
+        fleet.heirs = succession::heirs(pass, &fleet);
         let too_many = (fleet.members.len() > MOST_WORKSPACES).then(|| {
             let message = format!("A namespace may hold {MOST_WORKSPACES} Workspaces. Move some to another.");
             Place::Nowhere(Why::new(Reason::TooLarge, message))

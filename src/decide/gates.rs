@@ -10,7 +10,7 @@ use super::claims::Claims;
 use super::course::Case;
 use super::holds::{self, Hold};
 use super::run::{self, Progress};
-use super::{Pass, approvals, drift, policies};
+use super::{Pass, approvals, drift, policies, succession};
 use crate::api::*;
 use crate::schedule::{self, Closed};
 
@@ -29,8 +29,9 @@ pub(super) fn judge(
     }
     let lacking = approvals::lacking(case, run, &progress.record, Some(claims));
     let just_waived = approvals::just_waived(case, run, &mut progress.record, lacking.is_some());
-    // Nobody should be asked to approve what the platform would not run.
-    let first = case.member.oversight.denial.clone().or_else(|| holds::suspended(case)).or(lacking);
+    // Nobody should be asked to approve what the platform would not run, or to destroy what was only renamed.
+    let denial = case.member.oversight.denial.clone();
+    let first = denial.or_else(|| holds::suspended(case)).or_else(|| succession::awaited(case)).or(lacking);
     let last = || just_waived.or_else(|| outside_window(case, &progress.record)).map(Hold::from);
     first.map(Hold::from).or_else(why_not_yet).or_else(last)
 }

@@ -76,7 +76,10 @@ fn has_failed(fleet: &Fleet, standings: &Standings, index: usize) -> bool {
 
 pub(super) fn first(case: &Case, steps: &Steps) -> Option<Hold> {
     if case.member.is_tearing_down() {
-        return suspended(case).map(Hold::from).or_else(|| dependants(case, steps));
+        return suspended(case)
+            .or_else(|| succession::awaited(case))
+            .map(Hold::from)
+            .or_else(|| dependants(case, steps));
     }
     let unreleased = || case.standing.unreleased.clone().map(|why| Hold { why, from_outside: true });
     suspended(case)

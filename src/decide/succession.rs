@@ -8,6 +8,37 @@ use super::member::Member;
 use super::{Pass, Role};
 use crate::api::*;
 
+pub(super) fn heirs(pass: &Pass, fleet: &Fleet) -> HashMap<usize, usize> {
+    let members = || fleet.members.iter().enumerate();
+    let is_doomed = |member: &Member| member.is_deleting() && member.is_tearing_down();
+    let doomed = members().filter(|(_, member)| is_doomed(member));
+    let states: HashMap<_, _> =
+        doomed.filter_map(|(index, it)| Some((&it.memory.state.as_ref()?.identity.location, index))).collect();
+    if states.is_empty() {
+        return HashMap::new();
+    }
+    let heirs = members().filter(|(_, member)| !member.is_deleting()).filter_map(|(index, heir)| {
+        let state = heir.runs.iter().rev().find_map(|run| run.status.as_ref()?.record.state.as_ref());
+        // One that waits for the published outputs cannot plan yet, so its state is unknown.
+        let is_renamed = |old: &usize| {
+            let old = &fleet.members[*old];
+            is_doomed(old) && old.source.repository == heir.source.repository && old.scope.path == heir.scope.path
+        };
+        let of_outputs = || taken_over(pass, heir).filter_map(|(.., publisher)| fleet.find(publisher)).find(is_renamed);
+        Some((state.and_then(|state| states.get(&state.location).copied()).or_else(of_outputs)?, index))
+    });
+    heirs.collect()
+}
+
+/// Why its teardown is held. The Workspace's status adds the advice to orphan it.
+pub(super) fn awaited(case: &Case) -> Option<Why> {
+    let heir = case.fleet.members[*case.fleet.heirs.get(&case.index)?].name;
+    let message = format!(
+        "Workspace {heir} waits to take its place, as after a rename, so nothing is destroyed unless that one is deleted."
+    );
+    Some(Why::new(Reason::StateShared, message))
+}
+
 pub(super) fn kept_claims<'a>(pass: &Pass<'a>, fleet: &Fleet) -> HashMap<usize, &'a str> {
     let kept = pass.snapshot.volumes.iter().filter_map(|(key, claim)| {
         let Role::Kept(own) = &claim.role else { return None };

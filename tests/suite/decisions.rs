@@ -124,7 +124,7 @@ impl Desk {
     fn perform(&mut self, effect: Effect) {
         let team = self.world.namespaces.get_mut(TEAM).unwrap();
         match effect {
-            Effect::Workspace(write) => self.app().status = Some(*write.status),
+            Effect::Workspace(write) => team.workspaces.get_mut(&write.name).unwrap().status = Some(*write.status),
             Effect::Project(write) => team.projects.get_mut(&write.name).unwrap().status = Some(*write.status),
             Effect::Request(write) => team.requests.get_mut(&write.name).unwrap().status = Some(*write.status),
             Effect::Run(write) | Effect::BeginApply(write, _) => {
@@ -369,4 +369,22 @@ fn a_state_of_anothers_lineage_at_another_address_needs_approval_until_it_is_app
     desk.approve();
     desk.after(100);
     assert_eq!((desk.why().reason, desk.applies()), (Reason::Applied, 2));
+}
+
+#[test]
+fn a_teardown_waits_while_the_same_module_waits_for_its_published_outputs() {
+    for (path, reason) in [(None, Reason::StateShared), (Some("another"), Reason::ApprovalNeeded)] {
+        let mut desk = Desk::default();
+        desk.published_by("app");
+        desk.workspace(json!({"outputs": {"secretName": PUBLISHED}, "deletionPolicy": "Destroy"}));
+        desk.after(0);
+        let mut spec = json!(desk.app().spec);
+        json_patch::merge(&mut spec, &json!({"source": {"path": path}}));
+
+        desk.team().workspaces.insert("new".into(), object("new", spec));
+        desk.app().metadata.deletion_timestamp = Some(Timestamp::UNIX_EPOCH.into());
+        desk.after(1);
+
+        assert_eq!(desk.why().reason, reason, "{}", desk.why());
+    }
 }

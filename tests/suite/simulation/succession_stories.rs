@@ -1,9 +1,9 @@
 //! A Workspace that comes after another one, or after someone else's engine.
 
-use stepwell::api::Reason;
+use stepwell::api::{Action, Reason};
 
 use super::errands::Errand;
-use super::fleet::Manifest;
+use super::fleet::{Manifest, Member};
 use super::scheduler::Simulation;
 use super::stories::{EVERY_FOLDER, fleet};
 
@@ -66,4 +66,25 @@ fn the_plan_after_an_unlock_waits_unless_the_lock_was_a_plans() {
 
         assert_eq!(story.reason(0), reason, "{holder}");
     }
+}
+
+#[test]
+fn a_teardown_is_not_offered_while_another_workspace_waits_for_the_state() {
+    let mut fleet = fleet(&[0]);
+    fleet.members[0].destroys = true;
+    fleet.members.push(Member { step: None, auto_apply: true, ..Member::default() });
+    let mut story = Simulation::new(fleet.clone());
+    let first = fleet.manifests().into_iter().filter(|it| *it != Manifest::Workspace(1));
+    story.after(|cluster| first.for_each(|manifest| cluster.apply(manifest)));
+    story.after(|cluster| cluster.delete(Manifest::Workspace(0)));
+    assert_eq!(story.reason(0), Reason::ApprovalNeeded);
+
+    story.after(|cluster| cluster.apply(Manifest::Workspace(1)));
+    story.after(|cluster| cluster.answer(0, Action::Approve, 0, false));
+    assert_eq!((story.reason(0), story.standing()), (Reason::StateShared, [true]));
+    assert!(story.message(0).contains("twin-1") && story.message(0).contains("Orphan"), "{}", story.message(0));
+
+    story.after(|cluster| cluster.orphan(0));
+    story.wait(900);
+    assert_eq!((story.reason(1), story.standing()), (Reason::Applied, [true]));
 }
