@@ -113,6 +113,13 @@ impl<'a> Member<'a> {
     /// A repair runs the last Run's code, and a teardown the last that was applied. The platform must still allow that.
     fn check_earlier_code(&self, pass: &Pass) -> Result<(), Why> {
         let is_repair = self.errand().is_some_and(Purpose::is_repair);
+        // With another Provider or platform namespace, a Run would also start on a volume without the unsaved state.
+        let last = self.runs.last().filter(|_| is_repair || self.memory.unsaved_state);
+        if last.is_some_and(|last| last.spec.provider != self.oversight.site(pass)) {
+            let message = "Its state needs a repair with the last Run's Provider, and that or the chart's \
+                           platformNamespace has changed. Change it back.";
+            return Err(Why::new(Reason::SettingDenied, message));
+        }
         let commit = self
             .is_tearing_down()
             .then(|| self.last_applied())
@@ -122,10 +129,6 @@ impl<'a> Member<'a> {
             is_repair || (Some(&run.spec.fingerprint.commit) == commit && run.spec.purpose != Purpose::Destroy)
         };
         let Some(earlier) = self.runs.iter().rfind(is_it).map(|run| &run.spec) else { return Ok(()) };
-        if is_repair && earlier.provider != self.oversight.site(pass) {
-            let message = "A repair uses the Provider of the last Run, and that has changed. Change it back.";
-            return Err(Why::new(Reason::SettingDenied, message));
-        }
         let advice = match self.is_deleting() {
             true => "ask the platform team to allow it until the teardown has ended",
             false => "run an allowed revision first",

@@ -26,6 +26,8 @@ pub(super) fn follow(case: &Case, run: &Run, stage: Stage, progress: &mut Progre
     if let Some(ending) = pass.snapshot.endings.get(&it.name) {
         it.conclude(progress, ending);
         it.explain(progress);
+    } else if let Some(why) = it.out_of_sight(&progress.record) {
+        progress.why = why;
     } else if it.seems_over(&progress.record) {
         pass.push(Effect::Collect(it.this));
     } else if let Some(cancellation) = &progress.record.cancellation {
@@ -50,6 +52,19 @@ struct UnderWay<'a> {
 }
 
 impl UnderWay<'_> {
+    /// An apply in an earlier platform namespace would pass for lost, and the next Run would start beside its engine.
+    fn out_of_sight(&self, record: &RunRecord) -> Option<Why> {
+        let Self { case: Case { pass, member, .. }, run, stage, name, .. } = self;
+        let site = run.spec.provider.as_ref().filter(|site| site.namespace != pass.world.platform_namespace)?;
+        let may_run = *stage == Stage::Apply && !pass.snapshot.has_report(&self.this.run, *stage);
+        let message = format!(
+            "Pod {name} runs in namespace {}, and the chart's platformNamespace has changed. Change it back until this \
+             Run has ended. To give up the result of a pod that has ended, run: stepwell cancel {} -n {}",
+            site.namespace, member.name, pass.namespace
+        );
+        (may_run && record.cancellation.is_none()).then(|| Why::new(Reason::SettingDenied, message))
+    }
+
     fn seems_over(&self, record: &RunRecord) -> bool {
         let snapshot = self.case.pass.snapshot;
         match self.pod {

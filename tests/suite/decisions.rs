@@ -1,4 +1,5 @@
-//! Rules of `decide` that the simulation's model has no part for: Providers, Guardrails' limits and pull requests.
+//! Rules of `decide` that the simulation's model has no part for: Providers, Guardrails' limits, pull requests,
+//! published outputs and what `init` resolves.
 //!
 //! Every write is stored at once, every commit changes every Workspace's files, and every pod ends as it is launched.
 
@@ -6,7 +7,9 @@ use jiff::{SignedDuration, Timestamp};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use stepwell::api::*;
-use stepwell::decide::{self, Effect, Ending, Leftover, Object, Policy, PullRequest, Role, Snapshot, World};
+use stepwell::decide::{
+    self, Effect, Ending, Leftover, Object, Own, Pod, PodState, Policy, PullRequest, Role, Snapshot, World,
+};
 use stepwell::report::{Job, Report};
 
 use crate::world::actor::assert_says;
@@ -28,6 +31,8 @@ struct Desk {
     dependencies: Option<Digest>,
     /// Whether plans find nothing to do.
     is_in_step: bool,
+    /// Whether an apply's pod goes on running.
+    is_slow: bool,
 }
 
 fn object<K: DeserializeOwned>(name: &str, spec: Value) -> K {
@@ -70,6 +75,16 @@ impl Desk {
         let (repository, branch) = (repository_of(REPOSITORY), "trunk".into());
         let request = PullRequest { repository, number: 1, branch, head: commit("b"), merge_base: commit("a") };
         desk.team().pull_requests.insert("shop".into(), vec![request]);
+        desk
+    }
+
+    /// `app` under a Provider whose pods run in the namespace `platform`.
+    fn with_provider() -> Self {
+        let mut desk = Self::default();
+        desk.world.platform_namespace = "platform".into();
+        desk.world.providers.insert("cloud".into(), object("cloud", json!({"namespaceSelector": {}})));
+        desk.guardrail(json!({"allowedSources": [REPOSITORY]}));
+        desk.workspace(json!({"providerRef": {"name": "cloud"}}));
         desk
     }
 
@@ -138,6 +153,10 @@ impl Desk {
             Effect::Create(mut run) => {
                 run.metadata.creation_timestamp = Some(self.now.into());
                 team.runs.insert(run.metadata.name.clone().unwrap(), run);
+            }
+            Effect::Launch(launch) if self.is_slow && launch.job.stage == Stage::Apply => {
+                let name = launch.run.spec.placed(names::pod(&launch.job.run, Stage::Apply));
+                team.pods.insert(name, Pod { own: Own::default(), node: None, state: PodState::Running });
             }
             Effect::Launch(launch) => {
                 let (digest, lineage) = (Digest::of(&launch.job.run), Some("lineage".into()));
@@ -387,4 +406,34 @@ fn a_teardown_waits_while_the_same_module_waits_for_its_published_outputs() {
 
         assert_eq!(desk.why().reason, reason, "{}", desk.why());
     }
+}
+
+#[test]
+fn an_apply_is_not_taken_for_lost_when_the_platforms_namespace_changes() {
+    let mut desk = Desk { is_slow: true, ..Desk::with_provider() };
+    desk.after(0);
+
+    let pods = std::mem::take(&mut desk.team().pods);
+    desk.world.platform_namespace = "moved".into();
+    desk.after(60);
+    assert_eq!((desk.why().reason, desk.team().runs.len()), (Reason::SettingDenied, 1));
+    assert_says(&desk.why().message, &["namespace platform,", "Change it back"]);
+
+    desk.team().pods = pods;
+    desk.world.platform_namespace = "platform".into();
+    desk.after(0);
+    assert_eq!(desk.why().reason, Reason::Applying);
+}
+
+#[test]
+fn no_run_leaves_an_unsaved_state_behind_in_the_platforms_old_namespace() {
+    let mut desk = Desk { trouble: Some(Reason::StateNotSaved), ..Desk::with_provider() };
+    desk.after(0);
+
+    (desk.trouble, desk.world.platform_namespace) = (None, "moved".into());
+    let target = json!({"kind": "Workspace", "name": "app", "uid": "app"});
+    desk.team().requests.insert("run".into(), object("run", json!({"action": "Run", "by": "sre", "target": target})));
+    desk.after(1);
+
+    assert_eq!((desk.why().reason, desk.jobs.len()), (Reason::SettingDenied, 1));
 }
