@@ -114,9 +114,12 @@ impl<'a> Lent<'a> {
         }
         settings.pods = self.spec.pods.inherit(&harmless);
         // A module's own backend is one for all teams, so only the CLI's workspace can keep their states apart.
-        settings.terraform.workspace = self.spec.backend.is_none().then(|| format!("{}_{workspace}", pass.namespace));
-        settings.terraform.backend =
-            self.spec.backend.as_ref().map(|it| self.backend_of(it, pass.namespace, workspace)).transpose()?;
+        let lent = self.spec.backend.as_ref().filter(|it| it.kind.is_some() || !it.config.is_empty());
+        settings.terraform.workspace = lent.is_none().then(|| format!("{}_{workspace}", pass.namespace));
+        settings.terraform.backend = match lent {
+            Some(backend) => Some(self.backend_of(backend, pass.namespace, workspace)?),
+            None => self.spec.backend.clone(),
+        };
         Ok(())
     }
 

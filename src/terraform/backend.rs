@@ -115,7 +115,8 @@ impl Initialised {
         let Some(setting) = self.lacks_lock(environment) else { return Ok(()) };
         let message = format!(
             "The plan has changes, but this {} backend takes no lock, so another writer could overwrite the state. Set \
-             {setting} in the backend, or terraform.backend.allowUnlocked if nothing else ever writes it.",
+             {setting} in the backend. If nothing else ever writes that state, set terraform.backend.allowUnlocked, \
+             or a Provider's backend.allowUnlocked.",
             self.kind
         );
         Err(Why::new(Reason::NoLock, message))

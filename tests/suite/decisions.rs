@@ -185,7 +185,8 @@ impl Desk {
 #[test]
 fn under_a_provider_with_no_backend_each_workspace_gets_a_cli_workspace_of_its_own() {
     let keyed = json!({"type": "s3", "config": {"key": "{namespace}/{name}"}});
-    for (backend, expected) in [(Value::Null, Some("team_app")), (keyed, None)] {
+    let unlocked = json!({"allowUnlocked": true});
+    for (backend, expected) in [(Value::Null, Some("team_app")), (unlocked, Some("team_app")), (keyed, None)] {
         let mut desk = Desk::default();
         let provider = object("cloud", json!({"namespaceSelector": {}, "backend": backend}));
         desk.world.providers.insert("cloud".into(), provider);
