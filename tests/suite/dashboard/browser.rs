@@ -102,11 +102,22 @@ impl Browser {
     #[track_caller]
     pub fn click(&self, selector: &str) {
         self.sees(selector, &[]);
-        let click = || self.runtime.block_on(async { self.client.find(Locator::Css(selector)).await?.click().await });
-        // A live update may replace the element between finding and clicking it.
-        let mut attempts = std::iter::repeat_with(click).take(5);
-        let clicked = attempts.find(|result| !result.as_ref().is_err_and(|error| error.is_stale_element_reference()));
-        clicked.expect("the element is replaced without end").unwrap();
+        // A live update may replace or move the element between finding and clicking it. A click that misses does nothing.
+        let guard = format!(
+            "(window.missed = true, addEventListener('click', (event) => {{
+               window.missed = !event.target.closest({});
+               if (window.missed) event.preventDefault(), event.stopPropagation();
+             }}, {{capture: true, once: true}}))",
+            json!(selector)
+        );
+        let hits = || {
+            self.evaluate(&guard);
+            match self.runtime.block_on(async { self.client.find(Locator::Css(selector)).await?.click().await }) {
+                Err(error) if error.is_stale_element_reference() => false,
+                clicked => clicked.map(|()| self.evaluate("window.missed") != true).unwrap(),
+            }
+        };
+        assert!((0..5).any(|_| hits()), "{selector} moves without end");
     }
 
     /// Presses keys wherever the focus is. A newline is Enter.
