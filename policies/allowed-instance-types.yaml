@@ -35,6 +35,13 @@ spec:
       expression: >-
         object.?resource_changes.orValue([])
           .filter(r, r.mode == 'managed' && ('create' in r.change.actions || 'update' in r.change.actions))
+    # An omitted type is unknown too, where a template, another cache or a default supplies it.
+    - name: unknown
+      expression: >-
+        variables.written.filter(r, r.type in variables.attribute
+          && r.change.?after_unknown[?variables.attribute[r.type]].orValue(dyn(false)) == true
+          && r.type != 'aws_eks_node_group' && !r.type.startsWith('aws_elasticache_')
+          && size(r.change.after.?launch_template.orValue([])) == 0)
     - name: offenders
       expression: >-
         variables.written.filter(r, r.type in variables.attribute && cel.bind(key, variables.attribute[r.type],
@@ -44,14 +51,14 @@ spec:
                 value.map(p, p.?launch_template.orValue([])).flatten().map(t, t.?override.orValue([])).flatten()
                   .map(o, o.?instance_type.orValue(dyn(null))))
               .exists(t, t != null && t != '' && !t.replace('db.', '').replace('cache.', '').matches(variables.allowed)))))
-          .map(r, r.address)
+          .map(r, r.address) + variables.unknown.map(r, r.address)
     # How many addresses the message names.
     - name: shown
       expression: "10"
   validations:
     - expression: size(variables.offenders) == 0
       messageExpression: >-
-        'Instance types must be among those that this policy allows. Choose a smaller or more common type. Found '
+        'Instance types must be among those that this policy allows, and known at plan time. Choose a smaller or more common type. Found '
         + string(size(variables.offenders)) + ': '
         + variables.offenders.sort().slice(0, math.least(size(variables.offenders), variables.shown)).join(', ')
         + (size(variables.offenders) > variables.shown ? ', ...' : '')

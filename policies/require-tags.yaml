@@ -30,13 +30,15 @@ spec:
           all[key].?full_name.orValue('').endsWith('/aws') && all[key].?expressions.?default_tags.hasValue()))
     # tags_all is tags with default_tags. It is unknown when any value is unknown or empty, and when there are no tags
     # at all. Then the resource's own tags decide, and if it has some, default_tags is trusted to supply the rest.
+    # One unknown value can hide the whole map, and then only default_tags can vouch for it.
     - name: offenders
       expression: >-
         variables.written.filter(r, r.type.startsWith('aws_') && cel.bind(a, r.change.after,
           cel.bind(unknown, r.change.after_unknown, unknown.?tags_all.orValue(false) != true
             ? has(a.tags_all) && variables.required.exists(key, a.tags_all[?key].orValue('') == ''
                 && !unknown.?tags_all[?key].hasValue())
-            : has(a.tags) && variables.required.exists(key, a.?tags[?key].hasValue()
+            : !has(a.tags) ? !variables.hasDefaults
+            : variables.required.exists(key, a.?tags[?key].hasValue()
                 ? a.tags[key] in [dyn(null), dyn('')]
                 : !unknown.?tags[?key].hasValue() && !(variables.hasDefaults
                     && (a.tags != null && size(a.tags) > 0 || size(unknown.?tags.orValue({})) > 0))))))
@@ -47,7 +49,8 @@ spec:
   validations:
     - expression: size(variables.offenders) == 0
       messageExpression: >-
-        'Resources must have the tags ' + variables.required.join(', ') + '. Add them, or set default_tags. Found '
+        'Resources must have the tags ' + variables.required.join(', ') + '. Add them with values known at plan time,'
+        + ' or set default_tags. Found '
         + string(size(variables.offenders)) + ': '
         + variables.offenders.sort().slice(0, math.least(size(variables.offenders), variables.shown)).join(', ')
         + (size(variables.offenders) > variables.shown ? ', ...' : '')

@@ -115,8 +115,14 @@ resource "aws_iam_policy" "known" {
   ] })
 }
 
-resource "aws_iam_policy" "unknown_arn" {
-  policy = jsonencode({ Statement = [{ Effect = "Allow", Action = "s3:GetObject", Resource = aws_s3_bucket.this.arn }] })
+data "aws_iam_policy_document" "combined" {
+  count                   = 1
+  source_policy_documents = [data.aws_iam_policy_document.read.json]
+}
+
+resource "aws_iam_policy" "combined" {
+  count  = 1
+  policy = data.aws_iam_policy_document.combined[count.index].json
 }
 
 data "aws_iam_policy_document" "read" {

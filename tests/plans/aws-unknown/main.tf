@@ -101,3 +101,31 @@ resource "aws_vpc_security_group_egress_rule" "tags" {
   cidr_ipv4         = "0.0.0.0/0"
   tags              = { build = local.text }
 }
+
+# Documents that one unknown ARN hides, beside others whose statements show.
+resource "aws_s3_bucket" "site" {}
+
+resource "aws_s3_bucket_policy" "encoded" {
+  bucket = aws_s3_bucket.site.id
+  policy = jsonencode({ Statement = [{ Effect = "Allow", Principal = "*", Action = "s3:GetObject", Resource = "${aws_s3_bucket.site.arn}/*" }] })
+}
+
+resource "aws_s3_bucket" "inline" {
+  policy = jsonencode({ Statement = [{ Effect = "Allow", Principal = "*", Action = "s3:GetObject", Resource = local.text }] })
+}
+
+resource "aws_iam_role_policy" "encoded" {
+  role   = "app"
+  policy = jsonencode({ Statement = [{ Effect = "Allow", Action = "s3:*", Resource = aws_s3_bucket.site.arn }] })
+}
+
+resource "aws_iam_role_policy_attachment" "this" {
+  role       = "app"
+  policy_arn = local.text
+}
+
+module "reader" {
+  source   = "./reader"
+  for_each = toset(["a.b[\"c\"]"])
+  arn      = aws_s3_bucket.site.arn
+}

@@ -86,12 +86,25 @@ aws-change:
     - aws_iam_role_policy.unchanged
 
 aws-unknown:
+  allowed-instance-types:
+    - aws_launch_template.disks
   no-public-admin-ports:
     - aws_security_group.blocks
     - aws_security_group.sources
     - aws_security_group_rule.protocol
   no-public-buckets:
+    - aws_s3_bucket.inline
+    - aws_s3_bucket_policy.encoded
     - aws_s3_bucket_public_access_block.switch
+    - data.aws_iam_policy_document.blocks
+    - data.aws_iam_policy_document.lists
+  no-wildcard-iam:
+    - aws_iam_role.this
+    - aws_iam_role_policy.encoded
+    - aws_iam_role_policy_attachment.this
+    - data.aws_iam_policy_document.blocks
+    - data.aws_iam_policy_document.lists
+    - module.reader["a.b[\"c\"]"].aws_iam_role_policy.encoded
   require-encryption:
     - aws_launch_template.disks
 

@@ -72,6 +72,35 @@ fn tuning_a_variable_changes_the_verdict() {
 }
 
 #[test]
+fn a_hidden_map_of_tags_passes_only_with_default_tags() {
+    let (policies, mut plan) = ([policy("require-tags")], plan("aws-pass", "tofu"));
+    plan["resource_changes"].as_array_mut().unwrap().retain(|it| it["address"] == "aws_s3_bucket.this");
+    assert_eq!(plan["resource_changes"][0]["change"]["after_unknown"]["tags"], true);
+    assert_eq!(failures(&policies, &plan), Failures::new());
+    plan["configuration"]["provider_config"] = json!({});
+    assert_eq!(failures(&policies, &plan)["require-tags"], ["aws_s3_bucket.this"]);
+}
+
+#[test]
+fn an_unknown_google_policy_is_judged_by_the_data_source_that_it_names() {
+    let named = |reference: &str, member: &str| {
+        let (kind, source) = ("google_storage_bucket_iam_policy", "google_iam_policy");
+        let change = json!({"actions": ["create"], "after": {}, "after_unknown": {"policy_data": true}});
+        let read = json!({"actions": ["read"], "after": {"binding": [{"members": [member, null]}]}});
+        let block =
+            json!({"address": format!("{kind}.a"), "expressions": {"policy_data": {"references": [reference]}}});
+        let plan = json!({"configuration": {"root_module": {"resources": [block]}}, "resource_changes": [
+            {"address": format!("{kind}.a"), "mode": "managed", "type": kind, "change": change},
+            {"address": format!("data.{source}.a"), "mode": "data", "type": source, "change": read},
+        ]});
+        failures(&[policy("no-public-buckets")], &plan).into_values().flatten().collect::<Vec<_>>().join(" ")
+    };
+    assert_eq!(named("data.google_iam_policy.a.policy_data", "group:a@example.com"), "");
+    assert_eq!(named("data.google_iam_policy.a.policy_data", "allUsers"), "data.google_iam_policy.a");
+    assert_eq!(named("google_service_account.a.member", "group:a@example.com"), "google_storage_bucket_iam_policy.a");
+}
+
+#[test]
 fn modules_are_checked_eight_deep_and_deeper_ones_block() {
     let nested = |depth: usize| {
         let leaf = json!({"resources": [{"address": "terraform_data.x", "provisioners": [{"type": "file"}]}]});
