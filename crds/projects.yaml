@@ -252,6 +252,12 @@ spec:
                         description: Where the state is kept, if the module's own backend block does not say it all.
                         nullable: true
                         properties:
+                          allowUnlocked:
+                            description: >-
+                              Apply even if the backend takes no lock. Set it only if nothing else ever
+                              writes this state. Off unless set.
+                            nullable: true
+                            type: boolean
                           config:
                             description: >-
                               The backend's arguments. They are not secret, so its credentials belong in the

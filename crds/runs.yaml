@@ -551,13 +551,21 @@ spec:
                 - currency
                 - monthly
                 type: object
+              dependencies:
+                description: >-
+                  The digest of the remote modules, providers and mounted ConfigMaps that the
+                  plan was made with.
+                nullable: true
+                type: string
               finishedAt:
                 description: When the Run ended.
                 format: date-time
                 nullable: true
                 type: string
               killed:
-                description: Whether the apply ended with no chance to save its state.
+                description: >-
+                  Whether the apply ended with no chance to save its state. For an unlock,
+                  whether the lock's holder may have.
                 type: boolean
               launched:
                 description: >-

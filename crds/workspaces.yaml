@@ -676,6 +676,12 @@ spec:
                     description: Where the state is kept, if the module's own backend block does not say it all.
                     nullable: true
                     properties:
+                      allowUnlocked:
+                        description: >-
+                          Apply even if the backend takes no lock. Set it only if nothing else ever
+                          writes this state. Off unless set.
+                        nullable: true
+                        type: boolean
                       config:
                         description: >-
                           The backend's arguments. They are not secret, so its credentials belong in the
@@ -1543,6 +1549,12 @@ spec:
                 type: object
               currentRun:
                 description: The Run under way.
+                nullable: true
+                type: string
+              dependencies:
+                description: >-
+                  The digest of the remote modules, providers and mounted ConfigMaps of its last
+                  good Run.
                 nullable: true
                 type: string
               drift:
