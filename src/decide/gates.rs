@@ -91,7 +91,11 @@ fn ending(
         return Some((RunPhase::Succeeded, Why::new(Reason::NoChanges, message)));
     }
     let expired = case.pass.reached(expiry(case, record));
+    // Its file is on a volume in the old namespace, where no pod starts any more.
+    let oversight = &case.member.oversight;
+    let has_moved = oversight.denial.is_none() && oversight.site(case.pass) != run.spec.provider;
     run::outdated(case, run)
+        .or_else(|| has_moved.then(|| Why::new(Reason::Superseded, "The platform's namespace has changed.")))
         .map(discarded)
         .or_else(|| is_check.then(|| drift::left_alone(case.member, run, plan)).flatten().map(discarded))
         .or_else(|| objection.map(failed))

@@ -161,7 +161,8 @@ fn grounds(case: &Case) -> Grounds {
 fn show(case: &Case, course: &Course, started: Option<&Run>) -> Shown {
     let Case { member, standing, .. } = *case;
     let shown = |phase, why: &Why| Shown { phase, why: why.clone() };
-    if member.is_leaving() {
+    let is_stalled = course.run.as_ref().is_some_and(|run| run.phase == RunPhase::Applying && run.why.is_fault());
+    if member.is_leaving() && !is_stalled {
         let message = match member.is_applying() {
             true if member.memory.teardown.is_some() => "It is removed once the destruction that has begun has ended.",
             true => "It is removed once its apply has ended. Its infrastructure and state stay.",

@@ -418,7 +418,10 @@ fn an_apply_is_not_taken_for_lost_when_the_platforms_namespace_changes() {
     desk.world.platform_namespace = "moved".into();
     desk.after(60);
     assert_eq!((desk.why().reason, desk.team().runs.len()), (Reason::SettingDenied, 1));
+    desk.app().metadata.deletion_timestamp = Some(Timestamp::UNIX_EPOCH.into());
+    desk.after(1);
     assert_says(&desk.why().message, &["namespace platform,", "Change it back"]);
+    desk.app().metadata.deletion_timestamp = None;
 
     desk.team().pods = pods;
     desk.world.platform_namespace = "platform".into();
@@ -437,4 +440,17 @@ fn no_run_leaves_an_unsaved_state_behind_in_the_platforms_old_namespace() {
     desk.after(1);
 
     assert_eq!((desk.why().reason, desk.jobs.len()), (Reason::SettingDenied, 1));
+}
+
+#[test]
+fn a_plan_that_waits_in_the_platforms_old_namespace_is_made_again() {
+    let mut desk = Desk::with_provider();
+    desk.app().spec.settings.auto_apply = Some(false);
+    desk.after(0);
+
+    desk.world.platform_namespace = "moved".into();
+    desk.after(1);
+    desk.approve();
+
+    assert_eq!((desk.why().reason, desk.jobs.len(), desk.applies()), (Reason::Applied, 3, 1));
 }
