@@ -170,7 +170,19 @@ impl Namespace {
                 return still_applies();
             }
         }
-        for key in self.made_for::<VolumeMeta>(uid).await? {
+        let mut claims = self.made_for::<VolumeMeta>(uid).await?;
+        // An uninstall keeps claims to be safe. Only the Workspace itself knows that one holds no state after all.
+        if live.is_some() && !keep_volume {
+            claims.extend(
+                self.cache
+                    .world()
+                    .namespaces
+                    .get(&self.name)
+                    .map(|it| it.kept_claims_of(name, uid))
+                    .unwrap_or_default(),
+            );
+        }
+        for key in claims {
             if keep_volume {
                 let (namespace, name) = self.locate(&key);
                 self.cache.learn(keep_claim(&self.client, &namespace, &name).await?);

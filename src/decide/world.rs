@@ -281,6 +281,12 @@ impl Snapshot {
         kinds.into_iter().chain(leftovers).any(|count| count > 0)
     }
 
+    /// The claims of this very Workspace that no longer carry its UID.
+    pub fn kept_claims_of(&self, workspace: &str, uid: &str) -> Vec<String> {
+        let kept = self.volumes.iter().filter(|(_, claim)| matches!(claim.role, Role::Kept(_)));
+        kept.map(|(key, _)| key).filter(|key| names::is_volume_of(key, workspace, uid)).cloned().collect()
+    }
+
     /// The pod of that name, here or in the platform's namespace.
     pub(super) fn pod(&self, name: &str) -> Option<&Pod> {
         self.pods.get(name).or_else(|| self.pods.get(&names::away(name)))

@@ -349,7 +349,11 @@ impl Client {
             }
         }
         let is_its = |object: &Object| object.own().is_some_and(|own| own.workspace_uid == uid);
-        for (name, _) in self.list::<Volume>(is_its).await {
+        let mut claims: Vec<_> = self.list::<Volume>(is_its).await.into_iter().map(|(name, _)| name).collect();
+        if live.is_some() && !keep_volume {
+            claims.extend(self.cluster.borrow_mut().caches[self.leader].objects().kept_claims_of(name, uid));
+        }
+        for name in claims {
             match keep_volume {
                 true => self.about::<Volume, _>(&name, |cluster| cluster.keep_volume(&name)).await,
                 false => self.delete(Leftover::Volume, &name).await,

@@ -4,6 +4,7 @@ use stepwell::api::{Action, Reason};
 
 use super::errands::Errand;
 use super::fleet::{Manifest, Member};
+use super::git::Flaw;
 use super::scheduler::Simulation;
 use super::stories::{EVERY_FOLDER, fleet};
 
@@ -52,6 +53,18 @@ fn a_volume_that_an_uninstall_has_kept_is_recovered_from_and_only_then_removed()
 
     assert_eq!((story.reason(0), story.applied(0)), (Reason::Applied, vec![1]));
     assert!(story.cluster().api.objects.volumes.values().all(|it| it.own().is_some()));
+}
+
+#[test]
+fn a_volume_that_an_uninstall_has_kept_for_nothing_goes_with_its_workspace() {
+    let mut story = Simulation::at_rest(fleet(&[0]));
+    story.after(|cluster| cluster.push(EVERY_FOLDER, Flaw::FailsToApply));
+    let volume = story.cluster().api.objects.volumes.keys().next().unwrap().clone();
+    story.after(|cluster| cluster.keep_volume(&volume));
+
+    story.after(|cluster| cluster.delete(Manifest::Workspace(0)));
+
+    assert!(story.cluster().api.objects.volumes.is_empty());
 }
 
 #[test]
