@@ -105,7 +105,9 @@ fn volumes(pass: &Pass, fleet: &Fleet) {
             }
             // Only a plan that was made, and never tried, shows that no unsaved state is there.
             Some(RunStatus { why, record, .. }) if why.reason == Reason::Cancelled => {
-                record.plan.is_some() && record.apply_started_at.is_none()
+                // A runner that reports no dependencies kept its list of a Provider's exposed keys only there.
+                let is_listed = run.spec.provider.is_none() || record.dependencies.is_some();
+                record.plan.is_some() && record.apply_started_at.is_none() && is_listed
             }
             Some(status) => status.why.reason == Reason::Rejected,
             None => false,

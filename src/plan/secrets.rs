@@ -19,10 +19,11 @@ use serde_json::Value;
 const LONG: usize = 8;
 /// From this many bytes on, a secret is masked as a word.
 const WORD: usize = 4;
-/// From this many bytes on, a secret in another case is no ordinary word, as `postgres` would be.
-const CASELESS: usize = 16;
-/// The finder takes far more memory than its forms, so a larger secret gets only the usual ones.
-const MOST_TRANSFORMED: usize = 8192;
+/// From this many bytes on, a secret is no ordinary word, as `postgres` would be.
+const UNUSUAL: usize = 16;
+/// The finder takes far more memory than its forms. So a larger secret gets only the usual ones, and so do those that
+/// come after the second number of bytes.
+const MOST_TRANSFORMED: (usize, usize) = (8 << 10, 256 << 10);
 
 /// A set of secret values.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -30,6 +31,9 @@ pub struct Secrets {
     values: BTreeSet<String>,
     /// Every way in which one of them may be written.
     forms: BTreeMap<String, Reach>,
+    /// How many bytes of the values have transformed forms.
+    #[serde(skip)]
+    transformed: usize,
     #[serde(skip)]
     finder: OnceLock<Option<(AhoCorasick, Vec<Reach>)>>,
 }
@@ -53,14 +57,26 @@ impl Secrets {
     pub const MASK: &str = "(sensitive)";
 
     pub fn add(&mut self, value: &str) {
+        self.add_from(value, None);
+    }
+
+    /// Adds a file that nobody picked as a secret. It may be a user's name, or share lines with all files of its kind.
+    /// So an ordinary word counts only as a word, and a line only from `shortest_line` bytes on.
+    pub fn add_file(&mut self, text: &str, shortest_line: usize) {
+        self.add_from(text, Some(shortest_line));
+    }
+
+    /// `file` is the shortest line, if the value is from a file.
+    fn add_from(&mut self, value: &str, file: Option<usize>) {
         let trimmed = value.trim();
         if trimmed.is_empty() || !self.values.insert(value.to_owned()) {
             return;
         }
         self.values.insert(trimmed.to_owned());
+        let is_ordinary = trimmed.len() < UNUSUAL && trimmed.bytes().skip(1).all(|byte| byte.is_ascii_lowercase());
         let reach = match trimmed {
             "true" | "false" | "null" => Reach::Quoted,
-            _ if trimmed.len() >= LONG => Reach::Anywhere,
+            _ if trimmed.len() >= LONG && !(file.is_some() && is_ordinary) => Reach::Anywhere,
             _ if trimmed.len() >= WORD => Reach::Word,
             _ => Reach::Quoted,
         };
@@ -69,11 +85,13 @@ impl Secrets {
             self.add_form(STANDARD.encode(value), Reach::Anywhere);
             self.add_form(STANDARD.encode(trimmed), Reach::Anywhere);
         }
-        if trimmed.len() <= MOST_TRANSFORMED {
+        if trimmed.len() <= MOST_TRANSFORMED.0 && self.transformed <= MOST_TRANSFORMED.1 {
+            self.transformed += trimmed.len();
             self.add_transformed(trimmed, reach);
         }
         // The engines indent a text of several lines, and show only the lines that changed.
-        for line in trimmed.lines().map(str::trim).filter(|line| line.contains(char::is_alphanumeric)) {
+        let counts = |line: &&str| file.is_none_or(|shortest| line.len() >= shortest && !is_boilerplate(line));
+        for line in trimmed.lines().map(str::trim).filter(|line| line.contains(char::is_alphanumeric)).filter(counts) {
             self.add_escaped(line, if line.len() >= LONG { reach } else { Reach::Line });
         }
         // They also print a JSON document field by field.
@@ -83,7 +101,7 @@ impl Secrets {
             if let Some(fields) = document.as_object_mut().filter(|fields| is_google_credential(fields)) {
                 fields.retain(|name, _| !PUBLIC_IN_GOOGLE_CREDENTIALS.contains(&name.as_str()));
             }
-            self.add_value(&document);
+            self.add_value_from(&document, file);
         }
         if let Some(password) = trimmed.contains("://").then(|| password_in(trimmed)).flatten() {
             self.add(&password);
@@ -92,11 +110,15 @@ impl Secrets {
 
     /// Adds every string in `value`, and every number that is long enough to be told from others.
     pub fn add_value(&mut self, value: &Value) {
+        self.add_value_from(value, None);
+    }
+
+    fn add_value_from(&mut self, value: &Value, file: Option<usize>) {
         match value {
-            Value::String(text) => self.add(text),
+            Value::String(text) => self.add_from(text, file),
             Value::Number(number) if number.to_string().len() >= WORD => self.add(&number.to_string()),
-            Value::Array(items) => items.iter().for_each(|item| self.add_value(item)),
-            Value::Object(fields) => fields.values().for_each(|field| self.add_value(field)),
+            Value::Array(items) => items.iter().for_each(|item| self.add_value_from(item, file)),
+            Value::Object(fields) => fields.values().for_each(|field| self.add_value_from(field, file)),
             _ => {}
         }
     }
@@ -114,7 +136,7 @@ impl Secrets {
 
     /// Those that are too long to stand anywhere by chance.
     pub fn unmistakable(mut self) -> Self {
-        self.values.retain(|value| value.len() >= LONG);
+        self.values.retain(|value| value.len() >= LONG && self.forms.get(value.trim()) != Some(&Reach::Word));
         self.forms.retain(|_, reach| *reach == Reach::Anywhere);
         Self { finder: OnceLock::new(), ..self }
     }
@@ -157,13 +179,13 @@ impl Secrets {
         let in_url = in_url.replace('*', "%2A").replace("%7E", "~");
         self.add_form(in_url.replace('+', "%20"), reach);
         self.add_form(in_url, reach);
-        if text.len() >= LONG {
+        if reach == Reach::Anywhere {
             // Inside a longer text it may begin anywhere in a group of three bytes, and its whole groups stay the same.
             for bytes in (0..3).map(|skipped| &text.as_bytes()[skipped..]) {
                 self.add_form(STANDARD.encode(&bytes[..bytes.len() / 3 * 3]), Reach::Anywhere);
             }
         }
-        if text.len() >= CASELESS && !text.contains('\n') {
+        if text.len() >= UNUSUAL && !text.contains('\n') {
             self.add_escaped(&text.to_uppercase(), reach);
             self.add_escaped(&text.to_lowercase(), reach);
         }
@@ -293,6 +315,10 @@ fn is_google_credential(fields: &serde_json::Map<String, Value>) -> bool {
     matches!(kind, Some("service_account" | "authorized_user" | "external_account"))
 }
 
+fn is_boilerplate(line: &str) -> bool {
+    line.ends_with(':') || ["-----", "apiVersion:", "kind:"].iter().any(|start| line.starts_with(start))
+}
+
 fn password_in(url: &str) -> Option<String> {
     url::Url::parse(url).ok()?.password().map(str::to_owned)
 }
@@ -329,6 +355,16 @@ mod tests {
         for (before, shown) in [("", "*ICE="), ("a", "YXB3*ZCAh"), ("ab", "YWJw*cmQgIQ==")] {
             assert_eq!(redact(&["pw-a-word"], &STANDARD.encode(format!("{before}pw-a-word !"))), shown);
         }
+    }
+
+    #[test]
+    fn a_file_hides_neither_its_boilerplate_nor_a_word_that_holds_its_own() {
+        let mut secrets = Secrets::default();
+        secrets.add_file("kind: Config\nclusters:\n  token: abc\n", 0);
+        secrets.add_file("postgres\n", 0);
+        let shown = secrets.redact("kind: ConfigMap clusters: token: abc postgresql postgres");
+        assert_eq!(shown.replace(Secrets::MASK, "*"), "kind: ConfigMap clusters: * postgresql *");
+        assert!(!secrets.unmistakable().are_in(&serde_json::json!(["postgres", "postgres://db"])));
     }
 
     #[test]

@@ -14,6 +14,7 @@ use serde_json::json;
 
 use super::Pod;
 use super::api::{Kind, Object, Objects};
+use super::mounted::SecretFiles;
 use super::outputs::MOST_BYTES;
 use super::session::secrets_in;
 use super::volume::Volume;
@@ -27,12 +28,18 @@ const MOST_REMEMBERED: usize = 200;
 const LIST_KEY: &str = "exposed.json.gz";
 
 #[derive(Default)]
-pub struct Credentials(Vec<Given>);
+pub struct Credentials {
+    given: Vec<Given>,
+    /// The files of the Secrets that a Provider mounts.
+    mounted: Secrets,
+}
 
 impl Credentials {
-    /// The pod's tokens, and what earlier Runs left in the state.
-    pub fn of_pod(job: &Job, pod: &Pod, volume: &Volume) -> Self {
-        let mut all = Self::default();
+    /// The pod's tokens, what a Provider mounts, and what earlier Runs left in the state.
+    pub fn of_pod(job: &Job, pod: &Pod, volume: &Volume, files: &SecretFiles) -> Self {
+        // With a Provider, only the platform sets volumes.
+        let mounted = if job.exposed_secret.is_some() { files.telling() } else { Secrets::default() };
+        let mut all = Self { given: Vec::new(), mounted };
         let of_clouds = pod.environment.iter().filter(|(name, _)| name.to_string_lossy().ends_with("_TOKEN_FILE"));
         for file in pod.tokens.iter().cloned().chain(of_clouds.map(|(_, path)| PathBuf::from(path))) {
             all.add(format!("the token in {}", file.display()), fs::read_to_string(file).unwrap_or_default());
@@ -48,20 +55,22 @@ impl Credentials {
     }
 
     pub fn add(&mut self, source: String, text: String) {
-        self.0.push(Given { name: String::new(), value: Content::Text(text), source, secret: true });
+        self.given.push(Given { name: String::new(), value: Content::Text(text), source, secret: true });
     }
 
     pub fn extend(&mut self, more: impl IntoIterator<Item = Given>) {
-        self.0.extend(more);
+        self.given.extend(more);
     }
 
     pub fn secrets(&self) -> Secrets {
-        secrets_in(&self.0)
+        let mut secrets = secrets_in(&self.given);
+        secrets.extend(&self.mounted);
+        secrets
     }
 
     /// Whether any is from a Provider's Secret.
     pub fn has_provided(&self) -> bool {
-        self.0.iter().any(|given| !given.name.is_empty())
+        self.given.iter().any(|given| !given.name.is_empty())
     }
 
     /// Remembers those that a plan or a state holds, and says whether there are any.
@@ -78,7 +87,7 @@ impl Credentials {
             return Ok(false);
         }
         let (mut exposed, listed) = (volume.exposed(), listed(job, objects)?);
-        for found in listed.iter().chain(self.0.iter().filter(|given| is_in_it(secrets_in([*given])))) {
+        for found in listed.iter().chain(self.given.iter().filter(|given| is_in_it(secrets_in([*given])))) {
             exposed.retain(|known| known.value.text() != found.value.text());
             exposed.push(found.clone());
         }
@@ -96,8 +105,8 @@ impl Credentials {
         let Some((name, output)) = outputs.iter().find(|(_, output)| all.are_in(&output.value())) else {
             return Ok(());
         };
-        let held = self.0.iter().find(|given| secrets_in([*given]).are_in(&output.value()));
-        let source = held.map_or("a credential", |given| &given.source);
+        let held = self.given.iter().find(|given| secrets_in([*given]).are_in(&output.value()));
+        let source = held.map_or("a file of a Secret that the Provider mounts", |given| &given.source);
         let advice = match held.is_some_and(|given| !given.name.is_empty()) {
             true => "Take it out of the output. If it is no secret, move it from that Secret to the Provider's env.",
             false => "Take it out of the output.",

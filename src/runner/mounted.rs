@@ -9,6 +9,9 @@ use walkdir::{DirEntry, WalkDir};
 use crate::plan::Secrets;
 use crate::report::{Mounted, Mounts};
 
+/// A line of this many bytes is taken for its file's own.
+const TELLING_LINE: usize = 32;
+
 /// Those of one kind, in order. One that the runner cannot read is left out, since the engine cannot read it either.
 pub fn files(mounts: &Mounts, kind: Mounted) -> Vec<(PathBuf, Vec<u8>)> {
     // The kubelet keeps the files in a folder that is named `..` and the time, and links to them.
@@ -23,46 +26,38 @@ pub fn files(mounts: &Mounts, kind: Mounted) -> Vec<(PathBuf, Vec<u8>)> {
 }
 
 /// The contents of the files that come from Secrets.
-pub struct SecretFiles(Vec<Vec<u8>>);
+pub struct SecretFiles(Vec<String>);
 
 impl SecretFiles {
     pub fn read(mounts: &Mounts) -> Self {
-        Self(files(mounts, Mounted::Secret).into_iter().map(|(_, bytes)| bytes).collect())
+        // A module can read a file that is not text only as base64.
+        let text_of =
+            |bytes: Vec<u8>| String::from_utf8(bytes).unwrap_or_else(|it| BASE64_STANDARD.encode(it.as_bytes()));
+        Self(files(mounts, Mounted::Secret).into_iter().map(|(_, bytes)| text_of(bytes)).collect())
     }
 
-    /// What to mask, by the same rules as for a variable.
     pub fn masked(&self) -> Secrets {
-        let mut secrets = Secrets::default();
-        self.0.iter().for_each(|bytes| secrets.add(&text_of(bytes)));
-        secrets
+        self.secrets(0)
     }
 
-    /// What makes an output sensitive. A mount brings every key, and neither a port nor a line that all certificates
-    /// share should take an application's value out of its ConfigMap. So only whole files and JSON fields count.
+    /// What makes an output sensitive. A mount brings every key, and neither a port nor a user's name should take an
+    /// application's value out of its ConfigMap.
     pub fn telling(&self) -> Secrets {
-        let mut secrets = Secrets::default();
-        for bytes in &self.0 {
-            let text = text_of(bytes);
-            // On one line it still matches, and its lines do not count by themselves.
-            secrets.add(&text.replace('\n', " "));
-            if text.trim().contains('\n') {
-                secrets.add(&BASE64_STANDARD.encode(bytes));
-            }
-        }
-        secrets.unmistakable()
+        self.secrets(TELLING_LINE).unmistakable()
     }
 
     /// Those that a plan holds. Its apply must hide them after a rotation too, and no other belongs on the volume.
     pub fn held_by(&self, json: &[u8]) -> Self {
-        let is_held = |bytes: &[u8]| {
-            let json = String::from_utf8_lossy(json);
-            Self(vec![bytes.to_vec()]).masked().redact(&json) != json
-        };
-        Self(self.0.iter().filter(|bytes| is_held(bytes)).cloned().collect())
+        let json = String::from_utf8_lossy(json);
+        let holds = |files: &Self| files.telling().redact(&json) != json;
+        // Most plans hold none, which one scan shows.
+        let any = holds(self);
+        Self(self.0.iter().filter(|text| any && holds(&Self(vec![(*text).clone()]))).cloned().collect())
     }
-}
 
-/// A module can read a file that is not text only as base64.
-fn text_of(bytes: &[u8]) -> String {
-    str::from_utf8(bytes).map_or_else(|_| BASE64_STANDARD.encode(bytes), str::to_owned)
+    fn secrets(&self, shortest_line: usize) -> Secrets {
+        let mut secrets = Secrets::default();
+        self.0.iter().for_each(|text| secrets.add_file(text, shortest_line));
+        secrets
+    }
 }

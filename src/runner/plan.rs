@@ -61,7 +61,7 @@ fn make(session: &mut Session, volume: &Volume) -> Result<Option<Note>, Why> {
     masked.learn_from(&plan);
     masked.learn_predecessors(&plan, &of_variables);
     let files = session.mounted.held_by(json);
-    masked.learn_predecessors(&plan, &files.masked());
+    masked.learn_predecessors(&plan, &session.mounted.masked());
     masked.extend(&files.masked());
     of_variables.extend(&files.telling());
     session.log.secrets.extend(&masked);

@@ -129,7 +129,7 @@ impl<'a> Session<'a> {
 
     /// Starts to read the inputs and to find the engine.
     pub fn begin(&mut self, volume: &Volume) -> Pending {
-        self.credentials = Credentials::of_pod(self.job, self.pod, volume);
+        self.credentials = Credentials::of_pod(self.job, self.pod, volume, &self.mounted);
         let (job, objects) = (self.job.clone(), self.objects.clone());
         let values = self.in_background(move || Ok(inputs::read(&job, &*objects)));
         let (engine, version, platform) =

@@ -27,8 +27,10 @@ fn each_stage_has_a_token_of_its_own_account_for_the_cloud() {
     adopt(&world, spec);
     world.until_status("app", "phase", "Applied");
 
+    let shown = world.admin().stepwell(&["show", "app"]).ok();
     for (stage, account) in stages {
         let token = world.state.output("app", stage);
+        assert!(shown.contains("(sensitive)") && !shown.contains(token.as_str().unwrap()), "{shown}");
         let claims = BASE64_URL_SAFE_NO_PAD.decode(token.as_str().unwrap().split('.').nth(1).unwrap()).unwrap();
         let claims: Value = serde_json::from_slice(&claims).unwrap();
         assert_eq!(claims["sub"], format!("system:serviceaccount:{}:{account}", world.namespace));

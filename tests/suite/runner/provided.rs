@@ -4,6 +4,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 use stepwell::api::{Purpose, Reason, Verdict};
+use stepwell::report::Mounted;
 use stepwell::runner::Kind;
 
 use super::fixture::{Fixture, literal, tools};
@@ -49,6 +50,12 @@ fn no_output_or_policy_gives_a_credential_away(mut it: Fixture) {
     it.module("variable \"file\" {}\noutput \"o\" { value = file(var.file) }");
     it.variable(literal("file", json!(token)));
     it.plan().fails(Reason::OutputConflict, &["Output o holds the token"]).hides(&["canary"]);
+
+    let keys = it.mount("keys", Mounted::Secret, &[("key", "canary-mounted")]);
+    it.job.exposed_secret = Some("platform/exposed".into());
+    it.objects.put(Kind::Secret, "platform/exposed", &[]);
+    it.variable(literal("file", json!(keys.join("key"))));
+    it.plan().fails(Reason::OutputConflict, &["that the Provider mounts"]).hides(&["canary"]);
 
     provide(&mut it, "platform/plan", &[("TF_VAR_key", "canary-plan"), ("REGION", "far-north-1")]);
     let declared = "variable \"key\" { sensitive = true }\n";

@@ -82,9 +82,10 @@ fn the_old_value_of_what_the_plan_marks_is_masked(mut it: Fixture) {
 }
 
 fn a_mounted_secret_is_masked_and_kept_out_of_the_config_map(mut it: Fixture) {
+    let unread = "-----BEGIN-----\nonly-for-a-tool\n";
     let mount = |it: &mut Fixture, word: &str| {
         let (password, pem) = (format!("{word}-password\n"), format!("-----BEGIN-----\n{word} line\n-----END-----\n"));
-        let files = [("password", &*password), ("pem", &*pem), ("port", "5432"), ("unread", "only-for-a-tool")];
+        let files = [("password", &*password), ("pem", &*pem), ("port", "5432"), ("unread", unread)];
         it.mount("keys", Mounted::Secret, &files).display().to_string()
     };
     let keys = mount(&mut it, "canary");
@@ -95,7 +96,7 @@ fn a_mounted_secret_is_masked_and_kept_out_of_the_config_map(mut it: Fixture) {
           provisioner "local-exec" {{ command = "cat {keys}/unread; echo '${{self.input[0]}}'" }}
         }}
         output "password" {{ value = terraform_data.a.output[0] }}
-        output "pem" {{ value = terraform_data.a.output[1] }}
+        output "pem" {{ value = jsonencode(terraform_data.a.output[1]) }}
         output "port" {{ value = "5432" }}
         output "certificate" {{ value = "-----BEGIN-----\npublic" }}"#
     ));
