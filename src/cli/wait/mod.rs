@@ -136,12 +136,17 @@ async fn pursue(connection: &Connection, options: &Options, said: &mut String) -
                     quest.heirs.insert(later, true);
                     continue;
                 }
-                Err(cause) if guess => bail!(
-                    "{subject} has moved on to {}, and only Git can tell whether that contains {}: {cause}\n\
-                     Run wait in a clone that can fetch from origin, or name one with --repository.",
-                    later.short(),
-                    &options.revision[..7]
-                ),
+                Err(cause) if guess => {
+                    let Some(commit) = quest.on_record else {
+                        bail!(
+                            "{subject} has moved on to {}, and only Git can tell whether that contains {}: {cause}\n\
+                             Run wait in a clone that can fetch from origin, or name one with --repository.",
+                            later.short(),
+                            &options.revision[..7]
+                        );
+                    };
+                    return Ok((subject.to_string(), commit));
+                }
                 _ => {}
             }
         }

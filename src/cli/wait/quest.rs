@@ -30,6 +30,8 @@ pub struct Quest<'a> {
     pub heirs: HashMap<Commit, bool>,
     /// For a Workspace outside a Rollout, its Runs, oldest first.
     pub runs: Vec<Run>,
+    /// The commit by which ours is known to have arrived, even if the steps have since moved on.
+    pub on_record: Option<Commit>,
     /// For each source that has been at the commit, the first release that said so.
     firsts: HashMap<SourceKey, u64>,
     /// The sources that each step runs. In the step of a Workspace that was asked for, only that one's.
@@ -41,8 +43,19 @@ pub struct Quest<'a> {
 
 impl<'a> Quest<'a> {
     pub fn new(revision: &'a str, asks_git: bool, began: Timestamp) -> Self {
-        let (heirs, runs, firsts, sources) = Default::default();
-        Self { revision, began, asks_git, heirs, runs, firsts, sources, is_withdrawn: false, newest_at_start: None }
+        let (heirs, runs, on_record, firsts, sources, newest_at_start) = Default::default();
+        Self {
+            revision,
+            began,
+            asks_git,
+            heirs,
+            runs,
+            on_record,
+            firsts,
+            sources,
+            is_withdrawn: false,
+            newest_at_start,
+        }
     }
 
     fn is(&self, commit: &Commit) -> bool {
@@ -84,6 +97,7 @@ impl<'a> Quest<'a> {
     }
 
     pub fn judge(&mut self, overview: &Overview, namespace: &str, subject: Subject) -> Verdict {
+        self.on_record = None;
         let row = row_of(overview, namespace, subject);
         let Some(status) = rollout_of(overview, namespace, subject) else {
             return match row.filter(|row| row.step.is_none()) {
@@ -100,10 +114,12 @@ impl<'a> Quest<'a> {
         let arrival = |step| self.arrival(status, step).or_else(|| self.early_arrival(overview, row?));
         let arrivals: Vec<_> = steps.map(|step| (step, arrival(step))).collect();
         let Some((step, _)) = arrivals.iter().find(|(_, commit)| commit.is_none()) else {
+            let certain = |(step, commit): &(&StepStatus, Option<&Commit>)| {
+                commit.filter(|it| self.is_within(it)).cloned().or_else(|| self.completion(status, step))
+            };
             // Steps that run side by side can hold different commits, and a guess must not hide behind a certainty.
-            let guessed = arrivals.iter().find(|(step, commit)| {
-                commit.is_some_and(|it| !self.is_within(it)) && !self.has_completed(status, step)
-            });
+            let guessed = arrivals.iter().find(|it| certain(it).is_none());
+            self.on_record = arrivals.last().and_then(certain).filter(|_| guessed.is_none());
             let reached = guessed.or(arrivals.last()).and_then(|(_, commit)| commit.cloned());
             return reached.map_or_else(|| waiting(Chain::of(overview, namespace, subject), false), Verdict::Reached);
         };
@@ -175,10 +191,10 @@ impl<'a> Quest<'a> {
         if is_complete { Some(held) } else { carriers.rfind(|_| !step.memory.rolled_back) }
     }
 
-    /// Whether it has completed a release that certainly has the commit.
-    fn has_completed(&self, status: &RolloutStatus, step: &StepStatus) -> bool {
+    /// The commit of a release that it has completed, and that certainly has ours.
+    fn completion(&self, status: &RolloutStatus, step: &StepStatus) -> Option<Commit> {
         let mut carriers = step.memory.history.iter().filter_map(|it| self.carrier(status.release(it.release)?, step));
-        carriers.any(|commit| self.is_within(commit))
+        carriers.rfind(|commit| self.is_within(commit) && !step.memory.rolled_back).cloned()
     }
 
     /// One member has it before the rest of its step.

@@ -135,3 +135,25 @@ fn a_step_on_another_branch_gets_a_commit_only_by_that_branch() {
     in_clone(&["remote", "set-url", "origin", origin]);
     assert_says(&job.end(&world, 0), &[&format!("as part of the later commit {}", later.short())]);
 }
+
+#[test]
+#[ignore = "needs the local cluster; run make test"]
+fn a_commit_that_a_step_is_known_to_have_completed_needs_no_clone() {
+    let world = World::new();
+    let first = world.push_roots(&["dev"]);
+    world.create("Project", "shop", json!({}));
+    world.rollout(&["dev"]);
+    world.workspace("dev", "dev", json!({}));
+    let until_complete = |commit: &str| {
+        world.until("dev has completed the release", || {
+            let status = world.get("Rollout", "shop").unwrap()["status"].take();
+            status["reason"] == "Complete" && status["steps"][0]["revisions"][0] == commit
+        })
+    };
+    until_complete(first.as_str());
+    until_complete(world.repo.push(&[("README.md", "Hello")]).as_str());
+
+    let said = world.admin().stepwell(&["wait", "shop", "--revision", first.as_str(), "--timeout", "2m"]).ok();
+
+    assert_says(&said, &[&format!("has {}.", first.short())]);
+}
