@@ -26,19 +26,20 @@ use crate::terraform::variables::{Content, Given};
 /// A module that keeps a pod's token in its state brings a new one with every Run.
 const MOST_REMEMBERED: usize = 200;
 const LIST_KEY: &str = "exposed.json.gz";
+const MOUNTED: &str = "a file of a Secret that the Provider mounts";
 
 #[derive(Default)]
 pub struct Credentials {
     given: Vec<Given>,
     /// The files of the Secrets that a Provider mounts.
-    mounted: Secrets,
+    mounted: SecretFiles,
 }
 
 impl Credentials {
     /// The pod's tokens, what a Provider mounts, and what earlier Runs left in the state.
     pub fn of_pod(job: &Job, pod: &Pod, volume: &Volume, files: &SecretFiles) -> Self {
         // With a Provider, only the platform sets volumes.
-        let mounted = if job.exposed_secret.is_some() { files.telling() } else { Secrets::default() };
+        let mounted = if job.exposed_secret.is_some() { files.clone() } else { SecretFiles::default() };
         let mut all = Self { given: Vec::new(), mounted };
         let of_clouds = pod.environment.iter().filter(|(name, _)| name.to_string_lossy().ends_with("_TOKEN_FILE"));
         for file in pod.tokens.iter().cloned().chain(of_clouds.map(|(_, path)| PathBuf::from(path))) {
@@ -55,7 +56,7 @@ impl Credentials {
     }
 
     pub fn add(&mut self, source: String, text: String) {
-        self.given.push(Given { name: String::new(), value: Content::Text(text), source, secret: true });
+        self.given.push(nameless(source, text));
     }
 
     pub fn extend(&mut self, more: impl IntoIterator<Item = Given>) {
@@ -64,7 +65,7 @@ impl Credentials {
 
     pub fn secrets(&self) -> Secrets {
         let mut secrets = secrets_in(&self.given);
-        secrets.extend(&self.mounted);
+        secrets.extend(&self.mounted.telling());
         secrets
     }
 
@@ -87,9 +88,11 @@ impl Credentials {
             return Ok(false);
         }
         let (mut exposed, listed) = (volume.exposed(), listed(job, objects)?);
-        for found in listed.iter().chain(self.given.iter().filter(|given| is_in_it(secrets_in([*given])))) {
+        let files = self.mounted.held_by(json).into_texts().into_iter().map(|text| nameless(MOUNTED.into(), text));
+        let held = self.given.iter().filter(|given| is_in_it(secrets_in([*given]))).cloned().chain(files);
+        for found in listed.iter().cloned().chain(held) {
             exposed.retain(|known| known.value.text() != found.value.text());
-            exposed.push(found.clone());
+            exposed.push(found);
         }
         let latest = &exposed[exposed.len().saturating_sub(MOST_REMEMBERED)..];
         volume.write_exposed(latest)?;
@@ -106,7 +109,7 @@ impl Credentials {
             return Ok(());
         };
         let held = self.given.iter().find(|given| secrets_in([*given]).are_in(&output.value()));
-        let source = held.map_or("a file of a Secret that the Provider mounts", |given| &given.source);
+        let source = held.map_or(MOUNTED, |given| &given.source);
         let advice = match held.is_some_and(|given| !given.name.is_empty()) {
             true => "Take it out of the output. If it is no secret, move it from that Secret to the Provider's env.",
             false => "Take it out of the output.",
@@ -116,6 +119,10 @@ impl Credentials {
             format!("Output {name} holds {source}, which teams may not read. {advice}"),
         ))
     }
+}
+
+fn nameless(source: String, text: String) -> Given {
+    Given { name: String::new(), value: Content::Text(text), source, secret: true }
 }
 
 /// What the job's Secret for exposed credentials holds.

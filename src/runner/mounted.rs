@@ -26,6 +26,7 @@ pub fn files(mounts: &Mounts, kind: Mounted) -> Vec<(PathBuf, Vec<u8>)> {
 }
 
 /// The contents of the files that come from Secrets.
+#[derive(Clone, Default)]
 pub struct SecretFiles(Vec<String>);
 
 impl SecretFiles {
@@ -34,6 +35,10 @@ impl SecretFiles {
         let text_of =
             |bytes: Vec<u8>| String::from_utf8(bytes).unwrap_or_else(|it| BASE64_STANDARD.encode(it.as_bytes()));
         Self(files(mounts, Mounted::Secret).into_iter().map(|(_, bytes)| text_of(bytes)).collect())
+    }
+
+    pub fn into_texts(self) -> Vec<String> {
+        self.0
     }
 
     pub fn masked(&self) -> Secrets {

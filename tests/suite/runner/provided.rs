@@ -56,6 +56,10 @@ fn no_output_or_policy_gives_a_credential_away(mut it: Fixture) {
     it.objects.put(Kind::Secret, "platform/exposed", &[]);
     it.variable(literal("file", json!(keys.join("key"))));
     it.plan().fails(Reason::OutputConflict, &["that the Provider mounts"]).hides(&["canary"]);
+    // A state would still hold the key after its rotation.
+    fs::write(keys.join("key"), "rotated-key").unwrap();
+    it.module("output \"o\" { value = \"canary-mounted\" }");
+    it.plan().fails(Reason::OutputConflict, &["that the Provider mounts"]).hides(&["canary"]);
 
     provide(&mut it, "platform/plan", &[("TF_VAR_key", "canary-plan"), ("REGION", "far-north-1")]);
     let declared = "variable \"key\" { sensitive = true }\n";
