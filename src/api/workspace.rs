@@ -170,6 +170,9 @@ pub struct Memory {
     /// The Provider of its last Run. Once it has a state, it keeps that one.
     #[serde(skip_serializing_if = "is_default")]
     pub provider: Option<String>,
+    /// With a Provider, and until its first good Run: how many others had its code and variables when it was made.
+    #[serde(skip_serializing_if = "is_default")]
+    pub twins: u64,
     /// The state that it manages.
     #[serde(skip_serializing_if = "is_default")]
     pub state: Option<Claim>,

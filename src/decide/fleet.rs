@@ -1,7 +1,7 @@
 //! A namespace's Workspaces, the step that each belongs to, and their order.
 
 use std::cell::OnceCell;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use kube::ResourceExt;
 
@@ -30,6 +30,8 @@ pub(super) struct Fleet<'a> {
     pub kept_claims: HashMap<usize, &'a str>,
     /// For a member whose deletion would destroy its infrastructure, one that waits to take that over.
     pub heirs: HashMap<usize, usize>,
+    /// The members that seem to have had another name, and whose state went with that.
+    pub renamed: HashSet<usize>,
 }
 
 #[derive(Clone, PartialEq)]
@@ -134,9 +136,10 @@ impl<'a> Fleet<'a> {
             runs.sort_by_key(|run| run.spec.number);
             Member::new(pass, name, workspace, runs, &mut common)
         };
-        let members = snapshot.workspaces.iter().map(|(name, workspace)| member(name, workspace)).collect();
+        let mut members: Vec<_> = snapshot.workspaces.iter().map(|(name, workspace)| member(name, workspace)).collect();
         let live = snapshot.pods.iter().filter(|(_, pod)| snapshot.is_live(pod) && !pod.own.is_preview());
         let mut fleet = Self {
+            renamed: succession::renamed(&mut members),
             members,
             places: Vec::new(),
             upstreams: Vec::new(),

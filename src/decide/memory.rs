@@ -103,7 +103,7 @@ fn learn(memory: &mut Memory, run: &Run, status: &RunStatus, settings: &Settings
                 (memory.teardown, memory.apply_was_killed) = (Some(Teardown::Done), false);
                 (memory.applied_revision, memory.completed, memory.drift) = (None, None, DriftMemory::default());
             } else if !run.spec.options.is_partial() {
-                (memory.teardown, memory.apply_was_killed) = (None, false);
+                (memory.teardown, memory.apply_was_killed, memory.twins) = (None, false, 0);
                 memory.applied_revision = Some(run.spec.fingerprint.commit.clone());
                 memory.completed = Some(run.spec.fingerprint.clone());
                 memory.dependencies.clone_from(&record.dependencies);

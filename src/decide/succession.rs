@@ -1,6 +1,6 @@
 //! What one Workspace leaves to another that takes its place, under a new name or under the same.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::course::Case;
 use super::fleet::Fleet;
@@ -39,6 +39,38 @@ pub(super) fn awaited(case: &Case) -> Option<Why> {
     Some(Why::new(Reason::StateShared, message))
 }
 
+/// The new members that one of their twins has left since they came, which is how GitOps renames. With a Provider the
+/// name is part of the state's address, so they would create everything again. Notes the twins of those that came just now.
+pub(super) fn renamed(members: &mut [Member]) -> HashSet<usize> {
+    let is_new = |it: &Member| it.workspace.status.is_none();
+    let asks = |it: &Member| it.oversight.provider.is_some() && (is_new(it) || it.memory.twins > 0);
+    let mut renamed = HashSet::new();
+    if !members.iter().any(asks) {
+        return renamed;
+    }
+    let mut twins = HashMap::<_, (u64, u64)>::new();
+    for twin in members.iter().filter(|it| it.oversight.provider.is_some() && it.memory.applied_revision.is_some()) {
+        let (all, staying) = twins.entry(likeness(twin)).or_default();
+        *all += 1;
+        *staying += u64::from(!twin.is_deleting());
+    }
+    for (index, member) in members.iter_mut().enumerate().filter(|(_, it)| asks(it)) {
+        let (all, staying) = twins.get(&likeness(member)).copied().unwrap_or_default();
+        if is_new(member) && member.memory.applied_revision.is_none() {
+            member.memory.twins = all;
+        }
+        renamed.extend((staying < member.memory.twins).then_some(index));
+    }
+    renamed
+}
+
+/// The same for members that have the same code and variables.
+fn likeness(member: &Member) -> Digest {
+    let abridged = member.declared.abridged();
+    let whole = abridged.is_none().then_some(&member.declared);
+    Digest::of(&(&member.source.repository, &member.scope, abridged, whole))
+}
+
 pub(super) fn kept_claims<'a>(pass: &Pass<'a>, fleet: &Fleet) -> HashMap<usize, &'a str> {
     let kept = pass.snapshot.volumes.iter().filter_map(|(key, claim)| {
         let Role::Kept(own) = &claim.role else { return None };
@@ -73,6 +105,11 @@ pub(super) fn doubt(case: &Case, counts: Counts) -> Option<String> {
     }
     // The lineage cannot tell that a state is new, since most backends write an empty one during `init`.
     let is_first = case.member.memory.applied_revision.is_none() && counts.create > 0;
+    if is_first && case.fleet.renamed.contains(&case.index) {
+        let doubt = "a Workspace with the same code and variables has been deleted since this one was made, and it may \
+                     create that one's resources again. After a rename, reject it and move the state";
+        return Some(doubt.into());
+    }
     let (kind, name, publisher) = is_first.then(|| taken_over(case.pass, case.member).next()).flatten()?;
     Some(format!(
         "it takes {kind:?} {name} over from Workspace {publisher}, and may create that one's resources again. After a \

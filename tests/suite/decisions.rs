@@ -369,6 +369,31 @@ fn a_first_plan_that_creates_waits_if_it_takes_over_the_outputs_of_another_name(
 }
 
 #[test]
+fn under_a_provider_a_first_plan_waits_if_a_twin_has_gone_since_the_workspace_was_made() {
+    for (size, is_pruned, applies) in [("small", true, 0), ("small", false, 1), ("large", true, 1)] {
+        let sized = |size| json!({"providerRef": {"name": "cloud"}, "variables": [{"name": "size", "value": size}]});
+        let mut desk = Desk::with_provider();
+        desk.workspace(sized("small"));
+        let mut old = desk.app().clone();
+        let memory =
+            Memory { applied_revision: Some(commit("a")), provider: Some("cloud".into()), ..Memory::default() };
+        (old.metadata.name, old.metadata.uid, old.spec.suspend) = (Some("old".into()), Some("old".into()), true);
+        old.status = Some(WorkspaceStatus { memory, ..WorkspaceStatus::default() });
+        desk.team().workspaces.insert("old".into(), Box::new(old));
+        desk.workspace(sized(size));
+        desk.app().spec.suspend = true;
+        desk.after(0);
+
+        desk.team().workspaces.retain(|name, _| !is_pruned || name == "app");
+        desk.app().spec.suspend = false;
+        desk.after(0);
+
+        assert_eq!(desk.applies(), applies, "{size} {is_pruned}: {}", desk.why());
+        assert_eq!(desk.why().message.contains("After a rename"), applies == 0);
+    }
+}
+
+#[test]
 fn a_state_of_anothers_lineage_at_another_address_needs_approval_until_it_is_applied_once() {
     let mut desk = Desk::default();
     desk.workspace(json!({}));

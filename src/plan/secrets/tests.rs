@@ -1,4 +1,3 @@
-
 use super::*;
 
 fn redact(secrets: &[&str], text: &str) -> String {
