@@ -40,7 +40,7 @@ spec:
       expression: >-
         variables.written.filter(r, r.type in variables.attribute
           && r.change.?after_unknown[?variables.attribute[r.type]].orValue(dyn(false)) == true
-          && r.type != 'aws_eks_node_group' && !r.type.startsWith('aws_elasticache_')
+          && !(r.type in ['aws_eks_node_group', 'aws_autoscaling_group']) && !r.type.startsWith('aws_elasticache_')
           && size(r.change.after.?launch_template.orValue([])) == 0)
     - name: offenders
       expression: >-
