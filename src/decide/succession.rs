@@ -42,7 +42,7 @@ pub(super) fn awaited(case: &Case) -> Option<Why> {
 /// The new members that one of their twins has left since they came, which is how GitOps renames. With a Provider the
 /// name is part of the state's address, so they would create everything again. Notes the twins of those that came just now.
 pub(super) fn renamed(members: &mut [Member]) -> HashSet<usize> {
-    let is_new = |it: &Member| it.workspace.status.is_none();
+    let is_new = |it: &Member| it.workspace.status.as_ref().is_none_or(|status| status.observed_generation < 0);
     let asks = |it: &Member| it.oversight.provider.is_some() && (is_new(it) || it.memory.twins > 0);
     let mut renamed = HashSet::new();
     if !members.iter().any(asks) {

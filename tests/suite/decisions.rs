@@ -370,18 +370,21 @@ fn a_first_plan_that_creates_waits_if_it_takes_over_the_outputs_of_another_name(
 
 #[test]
 fn under_a_provider_a_first_plan_waits_if_a_twin_has_gone_since_the_workspace_was_made() {
+    let definition = json!(<Workspace as kube::CustomResourceExt>::crd());
+    let unseen = &definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["status"]["default"];
+    let unseen: WorkspaceStatus = serde_json::from_value(unseen.clone()).unwrap();
     for (size, is_pruned, applies) in [("small", true, 0), ("small", false, 1), ("large", true, 1)] {
         let sized = |size| json!({"providerRef": {"name": "cloud"}, "variables": [{"name": "size", "value": size}]});
         let mut desk = Desk::with_provider();
         desk.workspace(sized("small"));
         let mut old = desk.app().clone();
-        let memory =
-            Memory { applied_revision: Some(commit("a")), provider: Some("cloud".into()), ..Memory::default() };
         (old.metadata.name, old.metadata.uid, old.spec.suspend) = (Some("old".into()), Some("old".into()), true);
-        old.status = Some(WorkspaceStatus { memory, ..WorkspaceStatus::default() });
+        let mut applied = unseen.clone();
+        (applied.observed_generation, applied.memory.applied_revision) = (1, Some(commit("a")));
+        old.status = Some(applied);
         desk.team().workspaces.insert("old".into(), Box::new(old));
         desk.workspace(sized(size));
-        desk.app().spec.suspend = true;
+        (desk.app().spec.suspend, desk.app().status) = (true, Some(unseen.clone()));
         desk.after(0);
 
         desk.team().workspaces.retain(|name, _| !is_pruned || name == "app");
