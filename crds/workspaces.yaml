@@ -1923,6 +1923,11 @@ spec:
                 - null
                 nullable: true
                 type: string
+              twins:
+                description: "With a Provider, and until its first good Run: how many others had its code and variables when it was made."
+                format: uint64
+                minimum: 0.0
+                type: integer
               unsavedState:
                 description: >-
                   Its volume holds state that the backend did not take. The volume is kept until
